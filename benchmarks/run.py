@@ -1,0 +1,78 @@
+"""Time seqmill beside its peers and print a Markdown table: `python benchmarks/run.py [SUITE...]`.
+
+A suite is a module suites/NAME.py whose `cases(folder)` makes the inputs that are missing and yields its rows.
+"""
+
+import argparse
+import importlib
+import os
+import platform
+from pathlib import Path
+
+from harness import Case, Timing, measure, shell
+
+HERE = Path(__file__).resolve().parent
+SUITES = sorted(path.stem for path in (HERE / "suites").glob("[a-z]*.py"))
+COLUMNS = ["job", "seqmill", "peak memory", "peer", "its time", "its memory", "ratio", "floor"]
+
+
+def best(command: str, folder: Path, repeats: int, prepare: str = "") -> Timing:
+    timings = []
+    for _ in range(repeats):
+        if prepare:
+            shell(prepare, folder)
+        timings.append(measure(command, folder))
+    return min(timings, key=lambda timing: timing.seconds)
+
+
+def size(path: Path) -> int:
+    return sum(file.stat().st_size for file in path.rglob("*")) if path.is_dir() else path.stat().st_size
+
+
+def row(case: Case, folder: Path, repeats: int, peer_timings: dict[str, Timing]) -> list[str]:
+    ours = best(case.ours, folder, repeats, case.prepare)
+    job = case.job
+    if case.size_of:
+        output, original = (folder / name for name in case.size_of)
+        job += f" ({size(output) / size(original):.2f} of the size)"
+    cells = [job, f"{ours.seconds:.2f} s", f"{ours.peak_bytes / 2**20:.0f} MB"]
+    if not case.peers:
+        return cells + [""] * 5
+    for command in case.peers:
+        if command not in peer_timings:
+            peer_timings[command] = best(command, folder, repeats)
+    peer = min((peer_timings[command] for command in case.peers), key=lambda timing: timing.seconds)
+    ratio = peer.seconds / ours.seconds
+    floor = f"{case.floor:.2f}x{'' if ratio >= case.floor else ', missed'}" if case.floor else ""
+    return [
+        *cells,
+        case.peer_name,
+        f"{peer.seconds:.2f} s",
+        f"{peer.peak_bytes / 2**20:.0f} MB",
+        f"{ratio:.2f}x",
+        floor,
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument("--inputs", type=Path, default=HERE / "inputs", help="where inputs are made and kept")
+    parser.add_argument("--repeats", type=int, default=3, help="each time is the best of this many runs")
+    parser.add_argument("--only", default="", help="only the jobs whose names hold this text")
+    options = parser.parse_args()
+    folder = options.inputs.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    if hasattr(os, "sched_setaffinity"):  # every command, ours or not, gets the same two cores
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    print(f"{platform.machine()}, Python {platform.python_version()}, best of {options.repeats}\n")
+    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
+    peer_timings: dict[str, Timing] = {}
+    for suite in options.suites or SUITES:
+        for case in importlib.import_module(f"suites.{suite}").cases(folder):
+            if options.only in case.job:
+                print("|", " | ".join(row(case, folder, options.repeats, peer_timings)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""Faults that a user can mend. They are shown as a line or two; any other exception is a bug and keeps its traceback."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class SeqmillError(Exception):
+    """A problem with the request or the machine, in words that say what to do about it."""
+
+
+class InputError(SeqmillError):
+    """A file that cannot be used: `InputError("a.bam", "the checksum is wrong", "byte 512")`."""
+
+    def __init__(self, path: str | os.PathLike[str], cause: str, place: str | None = None) -> None:
+        super().__init__(path, cause, place)  # all three, so that it survives the trip from a worker process
+        self.path, self.cause, self.place = path, cause, place
+
+    def __str__(self) -> str:
+        return f"{self.path}, {self.place}: {self.cause}" if self.place else f"{self.path}: {self.cause}"
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Wrap a whole process, the command's or a rule's script's: short messages, and clean-up on SIGTERM too."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except BrokenPipeError:  # as after `| head`; keep the interpreter from flushing into it again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except SeqmillError as error:
+        sys.exit(f"seqmill: {error}")
+    except OSError as error:
+        sys.exit(f"seqmill: {error.filename}: {error.strerror}" if error.filename else f"seqmill: {error}")

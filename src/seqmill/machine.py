@@ -1,0 +1,22 @@
+"""What this process may use of the machine."""
+
+import os
+
+from seqmill.errors import SeqmillError
+
+
+def cores() -> int:
+    """The cores that the scheduler or `taskset` has left us, not all that the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def parse_memory(size: int | str) -> int:
+    """Bytes from `2G`, `500MB` or a number of bytes."""
+    import humanfriendly
+
+    try:
+        return size if isinstance(size, int) else humanfriendly.parse_size(size, binary=True)
+    except humanfriendly.InvalidSize:
+        raise SeqmillError(f"{size!r} is not an amount of memory; write it like 2G or 500M") from None
