@@ -1,4 +1,4 @@
-"""Faults that a user can mend. They are shown as a line or two; any other exception is a bug and keeps its traceback."""
+"""Faults that a user can mend, shown as a line or two. Any other exception is a bug and keeps its traceback."""
 
 import os
 import signal
