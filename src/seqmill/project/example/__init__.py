@@ -1,0 +1,11 @@
+"""A small seeded project that runs every branch. Each part writes its inputs and returns its part of the config."""
+
+from pathlib import Path
+from typing import Any
+
+from seqmill.project.example import biosample, search
+
+
+def write(project: Path) -> dict[str, Any]:
+    (project / "inputs").mkdir(parents=True, exist_ok=True)
+    return search.write(project) | biosample.write(project)

@@ -1,0 +1,6 @@
+from pathlib import Path
+from typing import Any
+
+
+def write(project: Path) -> dict[str, Any]:
+    return {}

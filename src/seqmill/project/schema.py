@@ -1,0 +1,54 @@
+"""Checking the config against workflow/schemas/, with messages that name the key and the fix."""
+
+import copy
+import difflib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import yaml
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import best_match
+
+from seqmill.errors import InputError
+from seqmill.project import BUNDLE
+
+
+@cache
+def load(name: str) -> dict[str, Any]:
+    return yaml.safe_load((BUNDLE / "workflow" / "schemas" / f"{name}.schema.yaml").read_text())
+
+
+def validated(value: Any, name: str, *, source: str, at: Sequence[str] = ()) -> Any:
+    """A copy of `value` with the defaults of schema `name` filled in. `at` is its place in the file `source`."""
+    value = copy.deepcopy(value)
+    if error := best_match(_Validator(load(name)).iter_errors(value)):
+        place = ".".join(map(str, [*at, *error.absolute_path]))
+        raise InputError(source, _explained(error), place or None)
+    return value
+
+
+def _explained(error: ValidationError) -> str:
+    schema: Any = error.schema
+    instance: Any = error.instance
+    if error.validator == "additionalProperties" and (known := list(schema.get("properties", ()))):
+        unknown = next(str(key) for key in instance if key not in known)
+        if close := difflib.get_close_matches(unknown.lower(), known, n=1):
+            return f"{unknown!r} is not a setting; did you mean {close[0]!r}?"
+        return f"{unknown!r} is not a setting; there are {', '.join(known)}"
+    if error.validator == "pattern" and "description" in schema:
+        return f"{instance!r} is not allowed. {schema['description'].strip()}"
+    return error.message
+
+
+def _properties_with_defaults(
+    validator: Any, properties: dict[str, Any], instance: Any, schema: Any
+) -> Iterator[ValidationError]:
+    if isinstance(instance, dict):
+        for key, rules in properties.items():
+            if isinstance(rules, dict) and "default" in rules and instance.get(key) is None:
+                instance[key] = copy.deepcopy(rules["default"])
+    yield from Draft202012Validator.VALIDATORS["properties"](validator, properties, instance, schema)
+
+
+_Validator = validators.extend(Draft202012Validator, {"properties": _properties_with_defaults})
