@@ -1,0 +1,75 @@
+"""Which database a project uses, and connections to it. No message made here holds a password."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+from dotenv import dotenv_values
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from seqmill.errors import SeqmillError
+from seqmill.files import StrPath
+from seqmill.postgres.server import PrivateServer
+
+# biosample-xmldb-sqldb's variables: libpq's keyword for each, and that tool's default.
+_DB_VARIABLES = {
+    "DB_HOST": ("host", "localhost"),
+    "DB_PORT": ("port", "5433"),
+    "DB_NAME": ("dbname", "biosample"),
+    "DB_USER": ("user", "biosample"),
+    "DB_PASSWORD": ("password", None),
+}
+_LIBPQ_VARIABLES = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGSERVICE")
+
+
+@contextmanager
+def database(project: StrPath = ".", dsn: str | None = None) -> Iterator[str]:
+    """Yield a connection string to the project's database. It may hold a password: show it only by `describe`.
+
+    Where no server is configured this is the private one, started on demand and stopped when its last user leaves.
+    """
+    if (configured := configured_dsn(project, dsn)) is not None:
+        yield configured
+    else:
+        with PrivateServer(project).in_use() as url:
+            yield url
+
+
+def configured_dsn(project: StrPath = ".", dsn: str | None = None) -> str | None:
+    """The first of `dsn`, SEQMILL_DSN, DB_HOST and its kin (also from local/.env) and libpq's variables, or None."""
+    if dsn := dsn or os.environ.get("SEQMILL_DSN"):
+        try:
+            return make_conninfo(dsn)
+        except psycopg.ProgrammingError:  # its message quotes the text, password and all
+            raise SeqmillError(
+                "the DSN cannot be read; write it like postgresql://USER@HOST:5432/NAME or 'host=HOST dbname=NAME'"
+            ) from None
+    saved = dotenv_values(Path(project, "local", ".env"), encoding="utf-8-sig")
+    given = {name: value for name in _DB_VARIABLES if (value := os.environ.get(name) or saved.get(name))}
+    if given:
+        return make_conninfo("", **{key: given.get(name, default) for name, (key, default) in _DB_VARIABLES.items()})
+    return "" if any(os.environ.get(name) for name in _LIBPQ_VARIABLES) else None  # libpq reads these itself
+
+
+def describe(dsn: str) -> str:
+    """The database and its host, for messages."""
+    given = conninfo_to_dict(dsn)
+    name, host, port = (
+        given.get(key) or os.environ.get(variable)
+        for key, variable in (("dbname", "PGDATABASE"), ("host", "PGHOST"), ("port", "PGPORT"))
+    )
+    return f"database {name or '(default)'} at {host or 'the local socket'}" + (f":{port}" if port else "")
+
+
+@contextmanager
+def connect(dsn: str) -> Iterator[psycopg.Connection]:
+    """An autocommit connection. A refusal, a lost server or a full disk ends the block with a short message."""
+    try:
+        with psycopg.connect(
+            dsn, autocommit=True, client_encoding="UTF8", fallback_application_name="seqmill"
+        ) as connection:
+            yield connection
+    except (psycopg.OperationalError, psycopg.errors.InsufficientPrivilege) as error:
+        raise SeqmillError(f"{describe(dsn)}: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,200 @@
+"""The private server: in the project's database/ folder, on a socket that only its owner can reach.
+
+Each user holds a shared lock on a file there, which the system drops however the process ends. Whoever leaves
+and finds no other lock, no other session and no `seqmill db start` stops the server.
+"""
+
+import fcntl
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+import psycopg
+from psycopg import pq
+
+from seqmill.errors import SeqmillError
+from seqmill.files import StrPath
+from seqmill.postgres.account import Account, programs
+
+FOLDER = "database"
+_ROLE = "seqmill"
+_PATIENCE = "3600"  # seconds; recovery after a crash in a large load is slow
+_SETTINGS = """
+# Set by seqmill. Override them with ALTER SYSTEM.
+shared_buffers = 256MB
+work_mem = 32MB
+maintenance_work_mem = 256MB
+max_wal_size = 4GB
+wal_level = minimal
+max_wal_senders = 0
+random_page_cost = 1.5
+jit = off
+"""
+
+
+class PrivateServer:
+    def __init__(self, project: StrPath = ".") -> None:
+        if not Path(project).is_dir():
+            raise SeqmillError(f"{project}: there is no such folder")
+        self.folder = Path(project, FOLDER).resolve()
+        self.log = self.folder / "server.log"
+        self._data = self.folder / "data"
+        self._kept = self.folder / "keep-running"
+        self._account = Account()
+
+    @property
+    def exists(self) -> bool:
+        return (self._data / "PG_VERSION").exists()
+
+    @property
+    def running(self) -> bool:
+        return self.exists and pq.PGconn.ping(self.url.encode()) != pq.Ping.NO_RESPONSE
+
+    @property
+    def url(self) -> str:
+        """The same after every start."""
+        return f"postgresql://{_ROLE}@/postgres?host={quote(str(self._sockets))}&port=5432"
+
+    def existing(self) -> Self:
+        """For commands that should not make an empty database in whatever folder they are run in."""
+        if not self.exists:
+            raise SeqmillError(f"{self.folder.parent} has no private database; name the project's folder with -d")
+        return self
+
+    def psql(self, arguments: Sequence[str]) -> int:
+        """Run psql on the terminal, and return its exit status."""
+        with self.in_use() as url, subprocess.Popen([self._programs / "psql", "-d", url, *arguments]) as psql:
+            while True:
+                with suppress(KeyboardInterrupt):  # to psql, Ctrl-C only cancels a query
+                    return psql.wait()
+
+    @contextmanager
+    def in_use(self) -> Iterator[str]:
+        """Yield the URL of the running server, and stop it afterwards unless something else is using it."""
+        self._prepare_folder()
+        with (self.folder / "users.lock").open("a+") as users:
+            try:
+                with self._in_control():
+                    fcntl.flock(users, fcntl.LOCK_SH)
+                    self._start()
+                yield self.url
+            finally:
+                with self._in_control(), suppress(BlockingIOError):
+                    fcntl.flock(users, fcntl.LOCK_UN)
+                    fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    fcntl.flock(users, fcntl.LOCK_UN)
+                    if self.running and not self._kept.exists() and not self._has_sessions():
+                        self._stop()
+
+    def start(self) -> None:
+        """Start the server, and keep it running until `stop`."""
+        with self.in_use():
+            self._kept.touch()
+
+    def stop(self) -> None:
+        """Stop the server now, ending any sessions."""
+        with self._in_control():
+            self._kept.unlink(missing_ok=True)
+            if self.running:
+                self._stop()
+            else:
+                self._refuse_other_host()
+
+    @property
+    def _sockets(self) -> Path:
+        # A socket's path holds about 100 bytes, too few for many projects. The inode tells a copied project apart.
+        token = (self.folder / "token").read_text()
+        return Path(f"/tmp/seqmill-{token}-{self.folder.stat().st_ino:x}")
+
+    @property
+    def _programs(self) -> Path:
+        return programs((self._data / "PG_VERSION").read_text().strip() if self.exists else None)
+
+    def _prepare_folder(self) -> None:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        if not (self.folder / "users.lock").exists() and any(self.folder.iterdir()):
+            raise SeqmillError(f"{self.folder} is for the project's PostgreSQL, but holds other files; move them")
+
+    @contextmanager
+    def _in_control(self) -> Iterator[None]:
+        with (self.folder / "control.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _create(self) -> None:
+        initdb = self._programs / "initdb"
+        (self.folder / ".gitignore").write_text("*\n")
+        (self.folder / "token").write_text(secrets.token_hex(8))
+        for leftover in self.folder.glob("new-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        new = self.folder / f"new-{os.getpid()}"
+        self._account.make_folder(new)
+        for locale in ("C.UTF-8", "en_US.UTF-8", "C"):  # the first that this system has
+            done = self._account.run(initdb, new, "-U", _ROLE, "-A", "trust", "-E", "UTF8", f"--lc-ctype={locale}")
+            if "locale" not in done.stdout.strip().rpartition("initdb: error")[2] or not done.returncode:
+                break
+        if done.returncode:
+            raise SeqmillError(f"{self.folder}: initdb failed: {_last_lines(done.stdout)}")
+        with (new / "postgresql.conf").open("a") as settings:
+            settings.write(_SETTINGS)
+        (new / "pg_hba.conf").write_text("# The socket's folder admits only its owner.\nlocal all all trust\n")
+        new.rename(self._data)
+
+    def _start(self) -> None:
+        if not self.exists:
+            self._create()
+        self._account.make_folder(self._sockets)
+        deadline = time.monotonic() + int(_PATIENCE)
+        while (state := pq.PGconn.ping(self.url.encode())) == pq.Ping.REJECT and time.monotonic() < deadline:
+            time.sleep(0.1)  # a killed client left it starting or stopping
+        if state == pq.Ping.OK:
+            return
+        self._refuse_other_host()
+        self._kept.unlink(missing_ok=True)
+        self._account.make_folder(self._data)  # copying a project may have opened it
+        (self.folder / "host").write_text(socket.gethostname())
+        options = f"-c listen_addresses='' -c port=5432 -k {self._sockets}"
+        with self.log.open("a") as log:
+            start = log.tell()
+            failed = self._pg_ctl("start", "-o", options, stdout=log).returncode
+        if failed:
+            said = self.log.read_bytes()[start:].decode(errors="replace")
+            raise SeqmillError(f"PostgreSQL did not start ({self.log}): {_last_lines(said)}")
+
+    def _stop(self) -> None:
+        if (done := self._pg_ctl("stop", "-m", "fast")).returncode:
+            raise SeqmillError(f"PostgreSQL did not stop ({self.log}): {_last_lines(done.stdout)}")
+        shutil.rmtree(self._sockets, ignore_errors=True)
+
+    def _pg_ctl(self, *arguments: str, **options: object) -> subprocess.CompletedProcess[str]:
+        return self._account.run(self._programs / "pg_ctl", self._data, "-s", "-t", _PATIENCE, *arguments, **options)
+
+    def _refuse_other_host(self) -> None:
+        """PostgreSQL's own lock sees only this host's processes, and two servers on one folder would ruin it."""
+        pid_file = self._data / "postmaster.pid"
+        if pid_file.exists() and (host := (self.folder / "host").read_text()) != socket.gethostname():
+            raise SeqmillError(
+                f"the project's PostgreSQL is running on {host}: use it there, or run `seqmill db stop` there. "
+                f"If it is not running any more, delete {pid_file}"
+            )
+
+    def _has_sessions(self) -> bool:
+        others = "SELECT 1 FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url, autocommit=True) as connection:
+            for _ in range(40):  # a session that has just been closed takes a moment to go
+                if not connection.execute(others).fetchone():
+                    return False
+                time.sleep(0.025)
+        return True
+
+
+def _last_lines(text: str) -> str:
+    return " ".join(text.strip().splitlines()[-4:])
