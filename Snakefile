@@ -1,3 +1,13 @@
+# What plain `snakemake` finds in a clone. The workflow is in workflow/.
+
+from seqmill.project.create import folder_to_run_in
+from seqmill.project.plan import refusing
+
+with refusing():
+
+    workdir: folder_to_run_in(config)
+
+
 include: "workflow/Snakefile"
 
 

@@ -16,3 +16,63 @@ properties:
   report:
     type: [object, boolean]
     default: true
+  engine:
+    description: What runs the stages on reads, k-mers and variants. The results are the same.
+    enum: [local, spark]
+    default: local
+  spark:
+    type: object
+    additionalProperties: false
+    default: {}
+    properties:
+      master:
+        description: Any master URL. Without one, Spark runs inside the job, on its threads.
+        type: string
+      settings:
+        description: Spark's own settings, by their names.
+        type: object
+        additionalProperties:
+          type: [string, number, boolean]
+        default: {}
+  spill_dir:
+    description: Where a stage puts what does not fit in its memory.
+    type: string
+  cluster:
+    description: Read only under a cluster profile. No change here reruns finished work.
+    type: object
+    additionalProperties: false
+    default: {}
+    properties:
+      queue:
+        description: The queue, or Slurm's partition.
+        type: string
+      account:
+        description: The account to charge.
+        type: [string, integer]
+      options:
+        description: Further arguments of qsub or sbatch.
+        type: array
+        items:
+          type: string
+        default: []
+      parallel_environment:
+        description: Grid Engine's parallel environment for jobs with several threads; smp if not given.
+        type: string
+      memory_resource:
+        description: The name of Grid Engine's memory resource; mem_free if not given.
+        type: string
+      memory_per_slot:
+        description: Whether Grid Engine multiplies that resource by a job's slots.
+        type: boolean
+        default: true
+      short_seconds:
+        description: A job whose estimated work is less than this runs on the submitting host.
+        type: number
+        minimum: 0
+        default: 60
+      place:
+        description: Where a rule's jobs run, whatever their size.
+        type: object
+        additionalProperties:
+          enum: [here, queue]
+        default: {}

@@ -1,28 +1,56 @@
 import os
-import sys
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 app = typer.Typer()
+
+
+class _PassingOn(TyperCommand):
+    """Keeps a `--`, by which Snakemake tells targets from the values of an option."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        super().parse_args(ctx, args[:end])
+        ctx.args += args[end:]
+        return ctx.args
 
 
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
-    example: Annotated[bool, typer.Option("--example", help="Add small inputs for every branch.")] = False,
+    example: Annotated[bool, typer.Option("--example", help="Add small inputs and settings for every branch.")] = False,
 ) -> None:
     """Start a project: a folder with a config and a sample sheet."""
     from seqmill.project.create import create
 
     create(folder, example=example)
+    if not example:
+        print(f"Choose the branches in {folder}/config/config.yaml, and list your reads in samples.tsv beside it.")
+    print(f"To run it:  seqmill run -d {shlex.quote(str(folder))}")
 
 
-@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def run(context: typer.Context) -> None:
-    """Run a project's workflow."""
-    from seqmill.project import BUNDLE
+@app.command(
+    cls=_PassingOn,
+    options_metavar="[OPTIONS] [TARGET]... [SNAKEMAKE OPTION]...",
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+def run(
+    context: typer.Context,
+    project: Annotated[Path, typer.Option("--directory", "-d", metavar="DIR", help="The project.")] = Path(),
+    profile: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Run on a cluster: sge, pbs, torque, slurm, or a profile of your own."),
+    ] = None,
+) -> None:
+    """Run a project's workflow, or as much of it as the targets need.
 
-    snakefile = str(BUNDLE / "workflow" / "Snakefile")
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", "-c", "all", "-s", snakefile, *context.args])
+    Any other option goes to Snakemake: -n shows what would run, --cores 4 uses fewer than all.
+    """
+    from seqmill.project.run import snakemake_command
+
+    command = snakemake_command(project, profile or (), context.args)
+    os.execv(command[0], command)

@@ -1,6 +1,8 @@
 """What the branches tell the workflow as their rules are read: settings, inputs, programs and results."""
 
 import atexit
+import hashlib
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -8,11 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from seqmill.errors import InputError, SeqmillError
-from seqmill.project import programs, schema
-
-CONFIG = "config/config.yaml"
+from seqmill.project import CONFIG, programs, schema
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Plan:
             self.config: dict[str, Any] = schema.validated(config, "config", source=CONFIG)
         self.branches: dict[str, dict[str, Any]] = {}
         self.inputs: dict[str, str] = {}  # as the user wrote it -> as a rule takes it
+        self.downloads: dict[str, str] = {}  # name in downloads/ -> URL
         self.programs: list[str] = []
         self.results: list[Result] = []
 
@@ -62,10 +64,13 @@ class Plan:
     def input(self, path: str, named_by: str) -> str:
         """A user's file, folder or http(s) or ftp URL as a rule's input. It must exist, and its checksum is kept."""
         if path not in self.inputs:
-            if re.match(r"(https?|ftps?)://", path):
-                self.inputs[path] = self._workflow.storage_registry(path)
+            if "://" in path:
+                self.check(_require_downloadable, path, named_by)
+                name = _download_name(path)
+                self.downloads[name] = path
+                self.inputs[path] = f"downloads/{name}"
             else:
-                self.inputs[path] = str(Path(path).expanduser())
+                self.inputs[path] = os.path.expanduser(Path(path))  # noqa: PTH111 (an unknown user is no error here)
                 self.check(_require_file, self.inputs[path], named_by)
         return self.inputs[path]
 
@@ -94,20 +99,29 @@ class Plan:
         if self._workflow.is_main_process:
             atexit.register(function)
 
-    def closing_message(self) -> str:
-        made = [result for result in self.results if all(Path(file).exists() for file in result.files)]
-        width = max((len(result.title) for result in made), default=0)
-        lines = [f"Results, in {Path.cwd()}:", *(f"  {result.title:{width}}  {result.shown_as}" for result in made)]
-        if commands := [f"  {result.try_next}" for result in made if result.try_next]:
-            lines += ["", "To try next, in that folder:", *commands]
-        return "\n".join(lines)
+
+def _download_name(url: str) -> str:
+    """The file's own name, which tells its format, after a prefix that tells URLs apart."""
+    name = re.sub(r"[^\w.+-]", "_", Path(unquote(urlsplit(url).path)).name) or "file"
+    return f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{name}"
+
+
+def _require_downloadable(url: str, named_by: str) -> None:
+    parts = urlsplit(url)
+    if parts.password:
+        raise SeqmillError(f"{named_by}: a password in a URL would reach the logs; see 'Inputs' in docs/workflow.md")
+    if parts.scheme not in ("http", "https", "ftp", "ftps"):
+        raise InputError(url, f"the workflow takes files, and http, https and ftp URLs (named by {named_by})")
 
 
 def _require_file(path: str, named_by: str) -> None:
-    if not Path(path).exists():
-        raise InputError(path, f"there is no such file (named by {named_by})")
+    if not os.access(path, os.R_OK):
+        cause = "you may not read it" if os.access(path, os.F_OK) else "there is no such file"
+        raise InputError(path, f"{cause} (named by {named_by})")
 
 
 def _require_programs(names: Iterable[str]) -> None:
     if missing := [name for name in names if not programs.find(name)]:
-        raise SeqmillError(f"this project needs {', '.join(missing)}: {programs.install_hint(missing)}")
+        command = programs.install_command(filter(None, map(programs.package_of, missing)))
+        advice = f"; to install: {command}" if command else ""
+        raise SeqmillError(f"this project needs {', '.join(missing)}, which cannot be found{advice}")

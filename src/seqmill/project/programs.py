@@ -1,12 +1,64 @@
-"""The outside programs, and the packages that carry them."""
+"""The outside programs, and the packages that carry them. Standard library only: the set-up reads it first."""
 
+import os
 import shutil
+import sys
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Package(NamedTuple):
+    programs: str  # the first is the one looked for
+    apt: str
+    brew: str  # empty where there is no such package
+    conda: str
+    needed_by: str  # "demo" (and so the tests too), "test", or "" for neither
+    version_flag: str = "--version"
+
+
+_BLAST = "blastp blastn blastx tblastn tblastx rpsblast rpstblastn makeblastdb blastdbcmd blast_formatter"
+
+PACKAGES = [
+    Package(_BLAST, "ncbi-blast+", "blast", "blast", "demo", "-version"),
+    Package("initdb pg_ctl postgres psql", "postgresql", "postgresql", "postgresql", "demo"),
+    Package("mafft", "mafft", "mafft", "mafft", "demo"),
+    Package("diamond", "diamond-aligner", "diamond", "diamond", "test"),
+    Package("hmmscan hmmpress", "hmmer", "hmmer", "hmmer", "", "-h"),
+    Package("java", "default-jre-headless", "openjdk", "openjdk", "test"),
+    Package("samtools", "samtools", "samtools", "samtools", "test"),
+    Package("bcftools", "bcftools", "bcftools", "bcftools", "test"),
+    Package("tabix bgzip", "tabix", "htslib", "htslib", "test"),
+    Package("PicardCommandLine", "picard-tools", "", "", "test"),
+    Package("kmc kmc_tools", "kmc", "", "kmc", "test"),
+    Package("jellyfish", "jellyfish", "jellyfish", "kmer-jellyfish", "test"),
+    Package("chromium", "chromium", "", "", "test"),
+    Package("git", "git", "git", "git", "test"),
+    Package("sge_qmaster", "gridengine-master", "", "", "test"),
+    Package("sge_execd", "gridengine-exec", "", "", "test"),
+    Package("qconf", "gridengine-client", "", "", "test"),
+    Package("ip", "iproute2", "", "", "test"),
+]
 
 
 def find(program: str) -> str | None:
-    return shutil.which(program) or next(map(str, Path("/usr/lib/postgresql").glob(f"*/bin/{program}")), None)
+    """Where a program is: on the PATH, or where Debian and Homebrew keep it off the PATH."""
+    patterns = ("usr/sbin", "usr/lib/postgresql/*/bin", "opt/homebrew/opt/postgresql*/bin")
+    folders = (folder for pattern in patterns for folder in sorted(Path("/").glob(pattern), reverse=True))
+    return shutil.which(program) or shutil.which(program, path=os.pathsep.join(map(str, folders)))
 
 
-def install_hint(programs: list[str]) -> str:
-    return "install " + " ".join(programs)
+def package_of(program: str) -> Package | None:
+    return next((package for package in PACKAGES if Path(program).name in package.programs.split()), None)
+
+
+def install_command(packages: Iterable[Package]) -> str | None:
+    """The line that installs them with this machine's package manager, if it has any of them."""
+    if shutil.which("apt-get") and not os.environ.get("CONDA_PREFIX"):
+        manager, command = "apt", f"{'sudo ' if os.geteuid() else ''}apt-get install --no-install-recommends"
+    elif sys.platform == "darwin" and not os.environ.get("CONDA_PREFIX"):
+        manager, command = "brew", "brew install"
+    else:
+        manager, command = "conda", "conda install -c conda-forge -c bioconda"
+    names = dict.fromkeys(name for package in packages if (name := getattr(package, manager)))
+    return f"{command} {' '.join(names)}" if names else None

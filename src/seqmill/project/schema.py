@@ -4,6 +4,7 @@ import copy
 import difflib
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -17,6 +18,33 @@ from seqmill.project import BUNDLE
 @cache
 def load(name: str) -> dict[str, Any]:
     return yaml.safe_load((BUNDLE / "workflow" / "schemas" / f"{name}.schema.yaml").read_text())
+
+
+def check_syntax(path: str) -> None:
+    """Snakemake names no line for a slip in YAML, and of two equal keys silently takes the last."""
+    if not Path(path).is_file():
+        return
+    try:
+        document = yaml.compose(Path(path).read_text(encoding="utf-8"))
+    except yaml.MarkedYAMLError as error:
+        place = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
+        raise InputError(path, f"is not valid YAML: {error.problem}", place) from None
+    except (UnicodeDecodeError, yaml.YAMLError):
+        raise InputError(path, "is not UTF-8 text") from None
+    if not isinstance(document, yaml.MappingNode):
+        raise InputError(path, "holds no settings")
+    _refuse_repeated_keys(document, path)
+
+
+def _refuse_repeated_keys(mapping: yaml.MappingNode, path: str) -> None:
+    lines: dict[str, int] = {}
+    for key, value in mapping.value:
+        line = key.start_mark.line + 1
+        if str(key.value) in lines:
+            raise InputError(path, f"{key.value} is set on line {lines[key.value]} already", f"line {line}")
+        lines[str(key.value)] = line
+        if isinstance(value, yaml.MappingNode) and value.start_mark.index > key.start_mark.index:  # not an alias
+            _refuse_repeated_keys(value, path)
 
 
 def validated(value: Any, name: str, *, source: str, at: Sequence[str] = ()) -> Any:

@@ -1,0 +1,56 @@
+"""The two branches of PBS. They differ in how resources are asked for, and share the text of `qstat -f`."""
+
+import getpass
+import re
+from abc import abstractmethod
+
+from seqmill.cluster.scheduler import Listed, Scheduler, ask
+from seqmill.cluster.task import Job, State, Task
+
+# qstat describes the other jobs, then exits with the low byte of PBSE_UNKJOBID or PBSE_HISTJOBID.
+_SOME_JOBS_ENDED = (15001 % 256, 15139 % 256)
+_FINISHED = {"C", "F", "X"}
+_STARTED = {"R", "E", "B", "S", "U"}  # E is "exiting" here
+_NEVER_STARTS = re.compile("too many failed attempts to run|Can Never Run")
+
+
+class _Pbs(Scheduler):
+    @abstractmethod
+    def resources(self, task: Task) -> str: ...
+
+    def submit_command(self, task: Task, job: Job) -> list[str]:
+        return [
+            *("qsub", "-V", "-S", "/bin/sh", "-r", "n", "-m", "n", "-N", job.name, "-j", "oe", "-o", job.log.name),
+            *("-l", self.resources(task), "-l", f"walltime={task.walltime}"),
+            *(("-q", task.queue) if task.queue else ()),
+            *(("-A", task.account) if task.account else ()),
+            *task.options,
+        ]
+
+    def listing(self) -> dict[str, Listed]:
+        ids = ask(["qselect", "-u", getpass.getuser()]).split()
+        reply = ask(["qstat", "-f", *ids], accepted=(0, *_SOME_JOBS_ENDED)) if ids else ""
+        listing = {}
+        for block in re.split(r"^Job Id: *", reply.replace("\n\t", ""), flags=re.MULTILINE)[1:]:  # a tab continues
+            job = dict(re.findall(r"^ +(\S+) = (.*)", block, re.MULTILINE))
+            if job["job_state"] not in _FINISHED:
+                listing[job["Job_Name"]] = _listed(block.split()[0], job["job_state"], job.get("comment", ""))
+        return listing
+
+
+class OpenPbs(_Pbs):
+    """OpenPBS and PBS Professional."""
+
+    def resources(self, task: Task) -> str:
+        return f"select=1:ncpus={task.threads}:mem={task.memory_mb}mb"
+
+
+class Torque(_Pbs):
+    def resources(self, task: Task) -> str:
+        return f"nodes=1:ppn={task.threads},mem={task.memory_mb}mb"
+
+
+def _listed(id: str, state: str, comment: str) -> Listed:
+    if state in _STARTED:
+        return Listed(id, State.RUNNING)
+    return Listed(id, State.FAILED, comment) if _NEVER_STARTS.search(comment) else Listed(id, State.QUEUED)

@@ -1,0 +1,70 @@
+"""`python -m seqmill.project.install demo|test`: the Makefile's set-up of outside programs.
+
+As root on Debian or Ubuntu it installs the missing ones. Elsewhere it says how, and lets the rest go on.
+"""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from seqmill.project.programs import PACKAGES, Package, find, install_command
+
+_APT = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300", "-o", "Dpkg::Use-Pty=0"]
+
+
+def missing_packages(purpose: str) -> list[Package]:
+    wanted = [package for package in PACKAGES if package.needed_by in ("demo", purpose)]
+    missing = [package for package in wanted if not find(package.programs.split()[0])]
+    if not importlib.util.find_spec("ensurepip"):  # Debian's Python cannot make an environment without it
+        missing.append(Package("ensurepip", "python{}.{}-venv".format(*sys.version_info), "", "", "demo"))
+    return missing
+
+
+def main(purpose: str) -> None:
+    if not (missing := missing_packages(purpose)):
+        return
+    print("Missing:", ", ".join(package.programs.split()[0] for package in missing), flush=True)
+    if os.geteuid() == 0 and shutil.which("apt-get"):
+        _apt_install([package.apt for package in missing])
+        return
+    print("What needs them is left out.")
+    if command := install_command(missing):
+        print(f"To install them:  {command}")
+
+
+def _apt_install(names: list[str]) -> None:
+    print("Installing", *names, flush=True)
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    subprocess.run([*_APT, "update"], env=environment)  # one dead source need not stop us
+    with _no_daemons():
+        command = [*_APT, "install", "--yes", "--no-install-recommends", "--no-remove", *names]
+        if subprocess.run(command, env=environment, stdout=subprocess.DEVNULL).returncode:
+            sys.exit(f"apt-get could not install {' '.join(names)}")
+
+
+@contextmanager
+def _no_daemons() -> Iterator[None]:
+    """Keep the servers that come with the packages from starting, now and at boot: seqmill starts its own."""
+    policy, services = Path("/usr/sbin/policy-rc.d"), Path("/etc/init.d")
+    before = set(services.glob("*"))
+    ours = not policy.exists()  # else the machine's owner has decided
+    if ours:
+        policy.write_text("#!/bin/sh\nexit 101\n")
+        policy.chmod(0o755)
+    try:
+        yield
+    finally:
+        if ours:
+            policy.unlink()
+        for service in set(services.glob("*")) - before:
+            if service.name.startswith(("postgresql", "gridengine", "exim")):
+                subprocess.run(["/usr/sbin/update-rc.d", service.name, "disable"], capture_output=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

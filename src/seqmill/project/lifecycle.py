@@ -1,0 +1,48 @@
+"""What happens on the submitting host around a run's jobs."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from seqmill.errors import InputError
+from seqmill.project import BRANCHES, CONFIG, locks, placement, provenance
+from seqmill.project.plan import Plan, Result
+
+
+def begin(workflow: Any, plan: Plan) -> None:
+    """Call this when all rules have been read."""
+    if not workflow.is_main_process:
+        return
+    plan.check(_require_a_branch, plan)
+    placement.keep_short_jobs_here(plan.config["cluster"])
+    plan.at_end(partial(placement.cancel_slurm_leftovers, workflow))
+    if not workflow.modifier.is_module:  # else names, paths and locks are the other workflow's business
+        plan.check(placement.check_rule_names, plan.config["cluster"], workflow)
+        plan.at_end(locks.clear_after_killed_run(Path.cwd()))
+        plan.at_end(partial(_end, workflow, plan, Path.cwd()))
+
+
+def closing_message(results: list[Result], project: Path) -> str:
+    made = [result for result in results if all((project / file).exists() for file in result.files)]
+    if not made:
+        return ""
+    width = max(len(result.title) for result in made)
+    lines = ["", f"Results, in {project}:", *(f"  {result.title:{width}}  {result.shown_as}" for result in made)]
+    if commands := [f"  {result.try_next}" for result in made if result.try_next]:
+        lines += ["", "To try next, in that folder:", *commands]
+    return "\n".join(lines) + "\n"
+
+
+def _end(workflow: Any, plan: Plan, project: Path) -> None:
+    if workflow.scheduler is None or workflow.dryrun:  # as for --lint, --report, or a refusal before any job
+        return
+    succeeded = not any(workflow.dag.needrun_jobs())
+    if finished := sorted({job.rule.name for job in workflow.dag.finished_jobs}):
+        provenance.log_run(project, provenance.sources(plan), rules=finished, succeeded=succeeded)
+    if succeeded:
+        print(closing_message(plan.results, project), end="")
+
+
+def _require_a_branch(plan: Plan) -> None:
+    if not plan.branches.keys() & BRANCHES:
+        raise InputError(CONFIG, f"nothing is to be done: add a section for any of {', '.join(BRANCHES)}")

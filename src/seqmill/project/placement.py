@@ -1,0 +1,70 @@
+"""Where a job runs when there is a cluster: a short one on the submitting host, the others in the queue."""
+
+import shlex
+import subprocess
+from functools import cache
+from typing import Any
+
+from snakemake.jobs import Job
+
+from seqmill.errors import InputError
+from seqmill.project import CONFIG
+
+
+def site_resources(cluster: dict[str, Any]) -> dict[str, str | int]:
+    """The config's `cluster` section as every rule's resources, by our executor's names and the Slurm plugin's."""
+    options = shlex.join(cluster["options"])
+    resources = {
+        "queue": cluster.get("queue"),
+        "slurm_partition": cluster.get("queue"),
+        "account": cluster.get("account"),
+        "slurm_account": cluster.get("account"),
+        "submit_options": options,
+        "slurm_extra": options,
+        "parallel_environment": cluster.get("parallel_environment"),
+        "memory_resource": cluster.get("memory_resource"),
+        "memory_per_slot": None if cluster["memory_per_slot"] else 0,
+    }
+    return {name: value for name, value in resources.items() if value not in (None, "")}
+
+
+def check_rule_names(cluster: dict[str, Any], workflow: Any) -> None:
+    names = [rule.name for rule in workflow.rules]
+    for name, place in cluster["place"].items():
+        if name not in names:
+            raise InputError(CONFIG, f"this project has no rule {name!r}; it has {', '.join(names)}", "cluster.place")
+        if place == "queue" and name in workflow._localrules:
+            raise InputError(CONFIG, f"rule {name} can run only on the submitting host", "cluster.place")
+
+
+def keep_short_jobs_here(cluster: dict[str, Any]) -> None:
+    """Make Snakemake decide for each job what it otherwise decides for each rule.
+
+    Nothing about the job changes, so neither does what counts as finished work, and it holds for any executor.
+    """
+    always_here = Job.is_local.fget
+
+    @cache
+    def is_short(job: Any, inputs_ready: bool) -> bool:
+        resources = job.rule.expand_resources(job.wildcards_dict, job.input, 1, skip_evaluation={"tmpdir"})
+        seconds = resources.get("work_seconds")
+        return isinstance(seconds, int) and seconds < cluster["short_seconds"]
+
+    def is_local(job: Any) -> bool:
+        if always_here(job):
+            return True
+        if job.rule.group is not None:
+            return False
+        if place := cluster["place"].get(job.rule.name):
+            return place == "here"
+        # A retry is queued, since submitting hosts kill what takes too much.
+        return job.attempt == 1 and is_short(job, job._params_and_resources_resetted)
+
+    Job.is_local = property(is_local)
+
+
+def cancel_slurm_leftovers(workflow: Any) -> None:
+    """The Slurm plugin misses the jobs that it is submitting or checking as Ctrl-C comes. They all bear one name."""
+    name = getattr(getattr(workflow.scheduler, "_executor", None), "run_uuid", None)
+    if name and workflow.scheduler.running and not workflow.remote_execution_settings.immediate_submit:
+        subprocess.run(["scancel", f"--name={name}"], timeout=60)

@@ -1,0 +1,29 @@
+"""Starting Snakemake on a project."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from seqmill import machine
+from seqmill.errors import InputError
+from seqmill.project import BUNDLE, CONFIG
+
+_SHARE_OF_MEMORY = 0.8
+
+
+def snakemake_command(project: Path, profiles: Sequence[str] = (), arguments: Sequence[str] = ()) -> list[str]:
+    """The user's `arguments` come last, so that they override ours."""
+    if not (project / CONFIG).is_file():
+        raise InputError(project, f"is not a project, since it has no {CONFIG}: start one with `seqmill init DIR`")
+    command = [sys.executable, "-P", "-m", "snakemake"]
+    executor_named = any(word == "-e" or word.startswith("--executor") for word in arguments)
+    if not (profiles or executor_named or os.environ.get("SNAKEMAKE_PROFILE")):
+        megabytes = int(_SHARE_OF_MEMORY * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e6)
+        command += ["--cores", str(machine.cores()), "--resources", f"mem_mb={megabytes}"]
+    for profile in profiles:
+        ours = BUNDLE / "workflow" / "profiles" / profile
+        command += ["--profile", str(ours) if "/" not in profile and ours.is_dir() else profile]
+    command += ["--snakefile", str(BUNDLE / "workflow" / "Snakefile"), "--directory", str(project)]
+    # The default scheduler starts a solver before every job, which costs more than short jobs take.
+    return [*command, "--scheduler", "greedy", "--rerun-incomplete", "--show-failed-logs", *arguments]

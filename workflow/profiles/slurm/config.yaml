@@ -1,0 +1,10 @@
+# Slurm. The queue, the account and the rest are in the cluster section of config/config.yaml.
+executor: slurm
+slurm-logdir: logs/cluster
+slurm-no-requeue: true
+slurm-init-seconds-before-status-checks: 10
+jobs: 100
+local-cores: 2
+retries: 2
+latency-wait: 60
+rerun-incomplete: true

@@ -1,0 +1,14 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: A row of the sample sheet. Rows with the same sample are merged. Other columns are ignored.
+type: object
+required: [sample, path]
+properties:
+  sample:
+    description: A sample's name becomes a file name, so use letters, digits and _ . + - and start with a letter or digit.
+    type: string
+    pattern: ^[^\W_][\w.+-]*$
+    maxLength: 100
+  path:
+    description: A file of reads, relative to the project's folder, or an http, https or ftp URL, on one line.
+    type: string
+    pattern: ^[^\x00-\x1f]+$
