@@ -13,11 +13,12 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
-def whole(path: StrPath, *, inputs: Iterable[StrPath] = ()) -> Iterator[Path]:
+def whole(path: StrPath, *, inputs: Iterable[StrPath] = (), companions: Iterable[str] = ()) -> Iterator[Path]:
     """Yield where to write a file or folder, which takes the name `path` only if the block succeeds.
 
-    Anything else written beside the yielded path, such as an index, moves with it. An old folder of that name
-    is replaced only by a folder, and it is for the caller to check that it may go.
+    Anything else written beside the yielded path, such as an index, moves with it; `companions` are the suffixes of
+    such files, so that old ones do not outlive the file they describe. An old folder of that name is replaced only by
+    a folder, and it is for the caller to check that it may go.
     """
     target = Path(path)
     if target.exists() and not (target.is_file() or target.is_dir()):  # a pipe or a device
@@ -41,6 +42,8 @@ def whole(path: StrPath, *, inputs: Iterable[StrPath] = ()) -> Iterator[Path]:
             target.rename(staging / "old")
         elif target.is_dir():
             raise InputError(path, "is a folder")
+        for suffix in companions:
+            target.with_name(target.name + suffix).unlink(missing_ok=True)
         new.replace(target)
         for companion in new.parent.iterdir():
             companion.replace(target.with_name(companion.name))

@@ -1,6 +1,7 @@
 """What this process may use of the machine."""
 
 import os
+from pathlib import Path
 
 from seqmill.errors import SeqmillError
 
@@ -10,6 +11,12 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def cache_folder() -> Path:
+    """For what can be made again: compiled kernels and indexes."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (a user may have no home)
+    return Path(home, "seqmill")
 
 
 def parse_memory(size: int | str) -> int:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from seqmill import __version__
-from seqmill.cli import analysis, biosample, kmers, project, reads, search, serve, tables
+from seqmill.cli import analysis, biosample, kmers, plugins, project, reads, search, serve, tables, variants
 from seqmill.errors import reported
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for commands in (project, reads, kmers, analysis, tables, search, biosample, serve):
+for commands in (project, reads, kmers, analysis, variants, tables, plugins, search, biosample, serve):
     app.add_typer(commands.app)
 
 

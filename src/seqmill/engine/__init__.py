@@ -1,0 +1,20 @@
+"""Runs a stage's plain functions over splits of the data, in threads or on Spark. It knows no biology.
+
+    results = engine.map("count", count, splits)                  # count(split) -> anything; results come in order
+    sent = engine.exchange("scatter", scatter, splits)            # scatter(split) yields Packets
+    results = engine.map("sum", total, together(sent["kmers"]))   # total(partition) goes through its Buckets
+
+Tasks and splits must pickle: use module-level functions and `functools.partial`.
+"""
+
+from seqmill.engine.base import Bucket, Channel, Engine, Exchange, Partition, Settings, together
+from seqmill.engine.packet import Packet
+
+__all__ = ["Bucket", "Channel", "Engine", "Exchange", "Packet", "Partition", "Settings", "open_engine", "together"]
+
+
+def open_engine(settings: Settings | None = None) -> Engine:
+    """The engine that the settings name, to use in a `with` block."""
+    from seqmill.engine.local import LocalEngine
+
+    return LocalEngine(settings or Settings())

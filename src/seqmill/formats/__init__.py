@@ -1,0 +1,1 @@
+"""Bytes to Arrow and back, the schemas, and the dataset on disk."""

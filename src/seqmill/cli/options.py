@@ -1,0 +1,48 @@
+"""The options that all commands on an engine share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from seqmill.engine import Engine
+
+Inputs = Annotated[list[str], typer.Argument(metavar="IN...", help="Files in any supported format; - for a pipe.")]
+Where = Annotated[
+    str | None, typer.Option(metavar="SQL", help="Only rows that meet this, such as 'mappingQuality >= 30'.")
+]
+Regions = Annotated[
+    list[str] | None,
+    typer.Option("--region", "-r", metavar="CONTIG:FROM-TO", help="Only what overlaps it; 1-based. May be repeated."),
+]
+Reference = Annotated[Path | None, typer.Option(metavar="FASTA", help="The genome that the reads were aligned to.")]
+
+
+def _open_engine(
+    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="[default: all cores]")] = None,
+    memory: Annotated[str, typer.Option(metavar="SIZE", help="Beyond this, data spills to disk.")] = "2G",
+    tmp_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where it spills.  [default: $TMPDIR]")] = None,
+) -> "Engine":
+    from seqmill.engine import Settings, open_engine
+
+    return open_engine(Settings(threads=threads, memory=memory, tmp_dir=tmp_dir))
+
+
+def on_engine(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the engine's options in place of its keyword parameter `engine`, and run it on that engine."""
+    shared = inspect.signature(_open_engine).parameters
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "engine"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in [*own, *shared.values()]]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        with _open_engine(**{name: arguments.pop(name) for name in shared}) as engine:
+            command(**arguments, engine=engine)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,130 @@
+"""What every engine offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
+
+import pyarrow as pa
+
+from seqmill.errors import SeqmillError
+from seqmill.machine import cores, parse_memory
+
+Result = TypeVar("Result")
+
+MB = 2**20
+LEAST_MEMORY = 64 * MB
+LARGEST_BATCH = 16 * MB
+LARGEST_PARTITION = 256 * MB
+WORKING_BATCHES = 6  # what a task may hold at once, in batches
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to run. No result depends on any of it."""
+
+    threads: int | None = None
+    memory: int | str = "2G"
+    tmp_dir: Path | None = None
+    batch_bytes: int | None = None  # follows from memory and threads, unless a test wants many tiny batches
+
+
+class Channel(ABC):
+    """The batches that an exchange sent under one name, grouped by bucket number."""
+
+    name: str
+
+    @abstractmethod
+    def sizes(self) -> Mapping[int, int]:
+        """The bytes in each bucket that has any rows."""
+
+
+class Bucket(ABC):
+    number: int
+
+    @abstractmethod
+    def batches(self, channel: str) -> Iterator[pa.RecordBatch]:
+        """What a channel holds under this number, in no set order; perhaps nothing."""
+
+    def whole(self, channel: str) -> pa.RecordBatch | None:
+        """The same as one batch, for buckets that were planned to fit in memory."""
+        batches = list(self.batches(channel))
+        return pa.concat_batches(batches) if len(batches) > 1 else next(iter(batches), None)
+
+
+class Partition(NamedTuple):
+    """One task's share of an exchange: neighbouring buckets, in order. Partitions are numbered in order too."""
+
+    number: int
+    buckets: Iterable[Bucket]
+
+
+class Together(NamedTuple):
+    channels: tuple[Channel, ...]
+    last_use: bool
+
+
+def together(*channels: Channel, last_use: bool = False) -> Together:
+    """Channels as the input of a stage, matched by bucket number. On their last use they are freed as it goes."""
+    return Together(channels, last_use)
+
+
+@dataclass
+class Exchange:
+    """What a stage's tasks yielded: Packets by channel, and all else, which should be small, as notes in task order."""
+
+    channel: Callable[[str], Channel]
+    notes: list[Any] = field(default_factory=list)
+
+    def __getitem__(self, name: str) -> Channel:
+        return self.channel(name)
+
+
+class Engine(ABC):
+    threads: int
+    batch_bytes: int  # the size of batch that tasks should work in
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.memory = parse_memory(settings.memory)
+        if self.memory < LEAST_MEMORY:
+            raise SeqmillError(f"memory of {settings.memory} is too little; give at least 64M, with its unit")
+        if settings.threads is not None and settings.threads < 1:
+            raise SeqmillError("threads must be at least 1")
+        self.threads = min(settings.threads or cores(), self.memory // (32 * MB))
+        self.batch_bytes = settings.batch_bytes or min(self.memory // (16 * self.threads), LARGEST_BATCH)
+
+    def split_bytes(self, total: int) -> int:
+        """How much of `total` bytes in memory one task should take: enough tasks that no thread idles at the end."""
+        return max(min(total // (8 * self.threads), LARGEST_PARTITION), self.batch_bytes // 2)
+
+    @abstractmethod
+    def map(self, stage: str, task: Callable[[Any], Result], splits: Iterable[Any] | Together) -> Iterator[Result]:
+        """Run `task` on each split, or on each Partition of some channels. The caller must go through the results."""
+
+    @abstractmethod
+    def exchange(self, stage: str, task: Callable[[Any], Iterable[Any]], splits: Iterable[Any] | Together) -> Exchange:
+        """Run `task` likewise, and group the Packets that it yields."""
+
+    def _plan(self, channels: Iterable[Channel]) -> list[list[int]]:
+        """The bucket numbers of each partition."""
+        sizes: dict[int, int] = {}
+        for channel in channels:
+            for number, size in channel.sizes().items():
+                sizes[number] = sizes.get(number, 0) + size
+        target = filled = self.split_bytes(sum(sizes.values()))
+        partitions: list[list[int]] = []
+        for number in sorted(sizes):
+            if filled + sizes[number] // 2 >= target:
+                partitions.append([])
+                filled = 0
+            partitions[-1].append(number)
+            filled += sizes[number]
+        return partitions
+
+    def __enter__(self) -> Self:
+        return self
+
+    @abstractmethod
+    def __exit__(self, *_: object) -> None: ...

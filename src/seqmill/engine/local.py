@@ -1,0 +1,80 @@
+"""The default engine: threads over code that releases the GIL."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Semaphore
+from typing import Any, cast
+
+import pyarrow as pa
+
+from seqmill.engine.base import WORKING_BATCHES, Bucket, Engine, Exchange, Partition, Result, Settings, Together
+from seqmill.engine.packet import Packet
+from seqmill.engine.store import Store, StoredChannel
+
+
+class _StoredBucket(Bucket):
+    def __init__(self, number: int, channels: dict[str, StoredChannel]) -> None:
+        self.number = number
+        self._channels = channels
+
+    def batches(self, channel: str) -> Iterator[pa.RecordBatch]:
+        return self._channels[channel].read(self.number)
+
+
+class LocalEngine(Engine):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        working = self.threads * WORKING_BATCHES * self.batch_bytes
+        self.store = Store(self.memory - working, self.batch_bytes, settings.tmp_dir)
+        self._pool = ThreadPoolExecutor(self.threads, "seqmill")
+
+    def map(self, stage: str, task: Callable[[Any], Result], splits: Iterable[Any] | Together) -> Iterator[Result]:
+        # Splits may carry data and results may be large, so few of either wait; but enough finished results may
+        # that one slow task does not idle the other threads.
+        room = Semaphore(self.threads + 1)
+        pending: deque[Future[Result]] = deque()
+        try:
+            for split in self._partitions(splits) if isinstance(splits, Together) else splits:
+                room.acquire()
+                pending.append(self._pool.submit(task, split))
+                pending[-1].add_done_callback(lambda _: room.release())
+                while pending and (pending[0].done() or len(pending) > 4 * self.threads):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            for future in pending:  # no task outlives its stage, or it could write into a folder being removed
+                if not future.cancel():
+                    future.exception()
+
+    def exchange(self, stage: str, task: Callable[[Any], Iterable[Any]], splits: Iterable[Any] | Together) -> Exchange:
+        channels: dict[str, StoredChannel] = {}
+
+        def channel(name: str) -> StoredChannel:
+            return channels.get(name) or channels.setdefault(name, StoredChannel(name, self.store))
+
+        def send(split: Any) -> list[Any]:
+            notes = []
+            for item in task(split):
+                if isinstance(item, Packet):
+                    channel(item.channel).add(item)
+                else:
+                    notes.append(item)
+            return notes
+
+        return Exchange(channel, [note for notes in self.map(stage, send, splits) for note in notes])
+
+    def _partitions(self, inputs: Together) -> Iterator[Partition]:
+        channels = {channel.name: cast(StoredChannel, channel) for channel in inputs.channels}
+
+        def buckets(numbers: list[int]) -> Iterator[Bucket]:
+            for number in numbers:
+                yield _StoredBucket(number, channels)
+                for channel in channels.values() if inputs.last_use else ():
+                    channel.drop(number)
+
+        return (Partition(index, buckets(numbers)) for index, numbers in enumerate(self._plan(inputs.channels)))
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)

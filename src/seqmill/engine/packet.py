@@ -1,0 +1,46 @@
+"""What a task sends into an exchange."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import wrap
+
+
+@dataclass(frozen=True)
+class Packet:
+    """A batch whose rows from `bounds[i]` to `bounds[i + 1]` go to `buckets[i]`. A channel has one schema."""
+
+    channel: str
+    batch: pa.RecordBatch
+    buckets: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def to(cls, channel: str, bucket: int, batch: pa.RecordBatch) -> "Packet":
+        return cls(channel, batch, np.array([bucket]), np.array([0, batch.num_rows]))
+
+    @classmethod
+    def scattered(cls, channel: str, bucket_of_row: np.ndarray, batch: pa.RecordBatch) -> "Packet":
+        order = by_bucket(bucket_of_row)
+        return cls.grouped(channel, bucket_of_row[order], batch.take(wrap(order)))
+
+    @classmethod
+    def grouped(cls, channel: str, bucket_of_row: np.ndarray, batch: pa.RecordBatch) -> "Packet":
+        """For rows that are already in the order of their buckets."""
+        firsts = np.flatnonzero(np.diff(bucket_of_row.astype(np.int64), prepend=-1))
+        return cls(channel, batch, bucket_of_row[firsts], np.append(firsts, batch.num_rows))
+
+    def slices(self) -> Iterator[tuple[int, pa.RecordBatch]]:
+        bounds = self.bounds.tolist()
+        for bucket, first, end in zip(self.buckets.tolist(), bounds, bounds[1:], strict=False):
+            if end > first:
+                yield bucket, self.batch.slice(first, end - first)
+
+
+def by_bucket(bucket_of_row: np.ndarray) -> np.ndarray:
+    """The stable order of rows by bucket. numpy sorts 16-bit keys in linear time."""
+    narrow = bucket_of_row.astype(np.uint16) if bucket_of_row.max(initial=0) < 2**16 else bucket_of_row
+    return np.argsort(narrow, kind="stable")

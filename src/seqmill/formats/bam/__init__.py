@@ -1,0 +1,1 @@
+"""BAM records: split, checked, decoded to Arrow, encoded and edited."""

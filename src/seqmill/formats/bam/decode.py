@@ -1,0 +1,157 @@
+"""BAM records to the columns of the reads table. Only the columns asked for are decoded."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import Texts, view, wrap
+from seqmill.formats.bam import record
+from seqmill.formats.bam.record import Records
+from seqmill.formats.bam.tags import TagDecoder, text_values
+from seqmill.formats.reads import schema
+from seqmill.formats.sam.header import Header
+from seqmill.jit import copy, inline, kernel, load, store
+
+CIGAR_LETTERS = np.array(list(record.CIGAR_LETTERS.encode()), np.uint8)
+LONGEST_CIGAR_OP = 10  # nine digits and a letter
+BASE_PAIRS = view("".join(a + b for a in record.BASE_LETTERS for b in record.BASE_LETTERS).encode(), np.uint16).copy()
+PHRED_OFFSET = 33
+PHRED_OFFSETS = np.uint64(0x0101010101010101 * PHRED_OFFSET)
+
+
+def decode(records: Records, header: Header, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+    names, tags = schema.projection(columns)
+    decoder = _Decoder(records, header, tags)
+    return schema.batch({name: decoder.column(name) for name in names}, records.rows)
+
+
+def reference_spans(records: Records) -> np.ndarray:
+    """How many reference bases each CIGAR covers."""
+    return _measure(records)[0]
+
+
+def cigars(records: Records) -> pa.Array:
+    text = Texts.empty(records.rows, _measure(records)[1] * LONGEST_CIGAR_OP)
+    _write_cigars(records, text)
+    return text.array(np.diff(text.offsets) > 0)
+
+
+class _Decoder:
+    def __init__(self, records: Records, header: Header, wanted_tags: Sequence[str] | None) -> None:
+        self.records, self.header, self.wanted_tags = records, header, wanted_tags
+
+    @cached_property
+    def flags(self) -> np.ndarray:
+        return self.records.field(record.FLAGS, np.uint16).astype(np.int32)
+
+    @cached_property
+    def tags(self) -> TagDecoder:
+        return TagDecoder(self.records)
+
+    def column(self, name: str) -> pa.Array:
+        records = self.records
+        match name:
+            case "readName":
+                text = Texts.empty(records.rows, int(records.field(record.NAME_SIZE, np.uint8).sum()))
+                _write_names(records, text)
+                return text.array()
+            case "flags":
+                return wrap(self.flags)
+            case "referenceName" | "mateReferenceName":
+                ids = records.field(record.CONTIG if name == "referenceName" else record.MATE_CONTIG, np.int32)
+                return schema.labels(ids, self.header.contig_names)
+            case "start" | "end" | "mateAlignmentStart":
+                at = records.field(record.MATE_START if name == "mateAlignmentStart" else record.START, np.int32)
+                return wrap(at + reference_spans(records) if name == "end" else at.astype(np.int64), at >= 0)
+            case "mappingQuality":
+                mapq = records.field(record.MAPQ, np.uint8)
+                return wrap(mapq.astype(np.int32), mapq != record.NO_MAPQ)
+            case "insertSize":
+                size = records.field(record.INSERT_SIZE, np.int32)
+                return wrap(size.astype(np.int64), size != 0)
+            case "cigar":
+                return cigars(records)
+            case "sequence" | "qualityScores":
+                text = Texts.empty(records.rows, int(records.field(record.LENGTH, np.int32).sum()) + 1)
+                (_write_bases if name == "sequence" else _write_qualities)(records, text)
+                return text.array(np.diff(text.offsets) > 0)
+            case "readGroupId":
+                return text_values(records, "RG")
+            case "tags":
+                return self.tags.struct(self.wanted_tags)
+            case "tagOrder":
+                return self.tags.order
+            case _:
+                return schema.flag_column(name, self.flags)
+
+
+def _measure(records: Records) -> tuple[np.ndarray, int]:
+    spans = np.empty(records.rows, np.int64)
+    return spans, _sum_cigars(records, spans)
+
+
+@kernel
+def _sum_cigars(records: Records, spans: np.ndarray) -> int:
+    ops = 0
+    for row, at in enumerate(records.starts):
+        parts = record.layout(records.data, at)
+        spans[row] = record.cigar_length(records.data, parts, record.REFERENCE_OPS)
+        ops += parts.cigar_ops
+    return ops
+
+
+@kernel
+def _write_names(records: Records, text: Texts) -> None:
+    to = 0
+    for row, at in enumerate(records.starts):
+        size = records.data[at + record.NAME_SIZE] - 1
+        while size and not records.data[at + record.NAME + size - 1]:  # some writers pad with further NULs
+            size -= 1
+        copy(text.data, to, records.data, at + record.NAME, size)
+        to += size
+        text.offsets[row + 1] = to
+
+
+@inline
+def write_cigar(data: np.ndarray, parts: record.Layout, text: np.ndarray, to: int) -> int:
+    for index in range(parts.cigar_ops):
+        kind, length = record.cigar_op(data, parts, index)
+        to = record.write_number(text, to, length)
+        text[to] = CIGAR_LETTERS[kind]
+        to += 1
+    return to
+
+
+@kernel
+def _write_cigars(records: Records, text: Texts) -> None:
+    for row, at in enumerate(records.starts):
+        parts = record.layout(records.data, at)
+        text.offsets[row + 1] = write_cigar(records.data, parts, text.data, np.int64(text.offsets[row]))
+
+
+@kernel
+def _write_bases(records: Records, text: Texts) -> None:
+    """Two letters a byte. An odd read writes one too many, which the next overwrites."""
+    data, to = records.data, 0
+    for row, at in enumerate(records.starts):
+        parts = record.stored_layout(data, at)
+        for pair in range(parts.qualities - parts.bases):
+            store(text.data, to + 2 * pair, BASE_PAIRS[load(data, parts.bases + pair, np.uint8)])
+        to += parts.length
+        text.offsets[row + 1] = to
+
+
+@kernel
+def _write_qualities(records: Records, text: Texts) -> None:
+    data, to = records.data, 0
+    for row, at in enumerate(records.starts):
+        parts = record.stored_layout(data, at)
+        if record.has_qualities(data, parts):
+            for index in range(0, parts.length & ~7, 8):
+                store(text.data, to + index, load(data, parts.qualities + index, np.uint64) + PHRED_OFFSETS)
+            for index in range(parts.length & ~7, parts.length):
+                store(text.data, to + index, np.uint8(load(data, parts.qualities + index, np.uint8) + PHRED_OFFSET))
+            to += parts.length
+        text.offsets[row + 1] = to

@@ -1,0 +1,172 @@
+"""The reads table to BAM records. Absent columns count as null, so a name and a sequence are enough."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import Texts, numbers
+from seqmill.errors import SeqmillError
+from seqmill.formats.bam import record
+from seqmill.formats.bam.decode import PHRED_OFFSET
+from seqmill.formats.bam.encode_tags import encode_tags
+from seqmill.formats.bam.record import Records
+from seqmill.formats.bam.validate import whole_records
+from seqmill.formats.bgzf import CorruptError
+from seqmill.formats.reads import schema
+from seqmill.formats.sam.flags import UNMAPPED
+from seqmill.formats.sam.header import Header
+from seqmill.jit import copy, inline, kernel, load, store
+
+SOURCE_COLUMNS = [
+    name for name in schema.COLUMNS if name not in {*schema.FLAG_COLUMNS, "end", "readGroupId", "readInFragment"}
+]
+LONGEST_NAME = 254
+CIGAR_KINDS = np.full(256, -1, np.int64)
+CIGAR_KINDS[list(record.CIGAR_LETTERS.encode())] = range(len(record.CIGAR_LETTERS))
+STAR = ord("*")
+LONG_CIGAR_BYTES = 8 + record.ARRAY_ITEMS  # the placeholder and the CG tag's head
+
+
+class Fault(IntEnum):
+    NONE = 0
+    NAME = 1
+    CIGAR = 2
+    QUALITIES = 3
+
+
+CAUSES = {
+    Fault.NAME: f"has a name of over {LONGEST_NAME} characters",
+    Fault.CIGAR: "has a malformed CIGAR",
+    Fault.QUALITIES: "has qualities and a sequence of different lengths",
+}
+
+
+class _Variable(NamedTuple):
+    names: Texts
+    cigars: Texts
+    bases: Texts
+    qualities: Texts
+    tags: Texts
+
+
+def encode(batch: pa.RecordBatch, header: Header) -> Records:
+    def column(name: str) -> pa.Array:
+        return batch[name] if name in batch.schema.names else pa.nulls(batch.num_rows, schema.COLUMNS[name])
+
+    def fixed(name: str, dtype: type, null: int) -> np.ndarray:
+        values = numbers(column(name), null)
+        if (wrong := values != values.astype(dtype)).any():
+            raise SeqmillError(f"read {column('readName')[wrong.argmax()]}: its {name} is too large for BAM")
+        return values.astype(dtype)
+
+    def contigs(name: str) -> np.ndarray:
+        try:
+            return schema.label_ids(column(name), header.contig_ids)
+        except KeyError as error:
+            raise SeqmillError(f"a read's {name} is {error}, which the header lacks") from None
+
+    texts = (Texts.of(column(name)) for name in ("readName", "cigar", "sequence", "qualityScores"))
+    parts = _Variable(*texts, encode_tags(column("tags"), column("tagOrder")))
+    names, cigars, bases, _, tags = (int(part.offsets[-1] - part.offsets[0]) for part in parts)
+    capacity = batch.num_rows * (record.NAME + 3 + LONG_CIGAR_BYTES) + names + 2 * cigars + bases * 3 // 2 + tags
+    packed = Texts.empty(batch.num_rows, capacity)
+    starts, bits = fixed("start", np.int32, -1), fixed("flags", np.uint16, UNMAPPED)
+    row, fault = _write_records(parts, starts, bits, packed)
+    if fault:
+        raise SeqmillError(f"read {column('readName')[row]} {CAUSES[fault]}")
+    records = Records.of(packed)
+    records.set_field(record.CONTIG, contigs("referenceName"))
+    records.set_field(record.MAPQ, fixed("mappingQuality", np.uint8, record.NO_MAPQ))
+    records.set_field(record.MATE_CONTIG, contigs("mateReferenceName"))
+    records.set_field(record.MATE_START, fixed("mateAlignmentStart", np.int32, -1))
+    records.set_field(record.INSERT_SIZE, fixed("insertSize", np.int32, 0))
+    try:
+        return whole_records(packed.data[: packed.offsets[-1]], len(header.contigs))[0]
+    except CorruptError as error:
+        raise SeqmillError(error.cause) from None
+
+
+@inline
+def _bounds(text: Texts, row: int) -> tuple[int, int]:
+    """Where a value starts and its size."""
+    first = np.int64(text.offsets[row])
+    return first, text.offsets[row + 1] - first  # type: ignore[return-value]
+
+
+@inline
+def _parse_cigar(text: np.ndarray, first: int, size: int, data: np.ndarray, to: int) -> int:
+    """Returns the number of operations, or -1."""
+    if size == 1 and text[first] == STAR:
+        return 0
+    ops, length = 0, -1
+    for at in range(first, first + size):
+        digit, kind = text[at] - 48, CIGAR_KINDS[text[at]]
+        if 0 <= digit <= 9 and length < 2**28:
+            length = max(length, 0) * 10 + digit
+        elif kind >= 0 and 0 <= length < 2**28:
+            store(data, to + 4 * ops, np.uint32(length << 4 | kind))
+            ops, length = ops + 1, -1
+        else:
+            return -1
+    return ops if length < 0 else -1
+
+
+@inline
+def _write_read(parts: _Variable, row: int, data: np.ndarray, to: int) -> int:
+    """The bases, qualities and tags; returns where they end, or -1 if there are too few or too many qualities."""
+    first, length = _bounds(parts.bases, row)
+    letters = parts.bases.data
+    for pair in range(length // 2):
+        high, low = load(letters, first + 2 * pair, np.uint8), load(letters, first + 2 * pair + 1, np.uint8)
+        store(data, to + pair, np.uint8(record.BASE_CODES[high] << 4 | record.BASE_CODES[low]))
+    if length & 1:
+        data[to + length // 2] = record.BASE_CODES[letters[first + length - 1]] << 4
+    to += (length + 1) // 2
+    first, size = _bounds(parts.qualities, row)
+    if size and size != length:
+        return -1
+    for index in range(size):
+        store(data, to + index, np.uint8(load(parts.qualities.data, first + index, np.uint8) - PHRED_OFFSET))
+    for index in range(size, length):
+        store(data, to + index, np.uint8(record.NO_QUALITIES))
+    first, size = _bounds(parts.tags, row)
+    copy(data, to + length, parts.tags.data, first, size)
+    return to + length + size
+
+
+@kernel
+def _write_records(parts: _Variable, starts: np.ndarray, bits: np.ndarray, packed: Texts) -> tuple[int, Fault]:
+    data, at = packed.data, 0
+    for row in range(len(starts)):
+        first, size = _bounds(parts.names, row)
+        if size > LONGEST_NAME:
+            return row, Fault.NAME
+        data[at + record.NAME] = STAR  # stands for no name
+        copy(data, at + record.NAME, parts.names.data, first, size)
+        cigar = at + record.NAME + max(size, 1) + 1
+        data[cigar - 1], data[at + record.NAME_SIZE] = 0, max(size, 1) + 1
+        first, size = _bounds(parts.cigars, row)
+        ops, length = _parse_cigar(parts.cigars.data, first, size, data, cigar), _bounds(parts.bases, row)[1]
+        if ops < 0:
+            return row, Fault.CIGAR
+        span = record.cigar_length(data, record.Layout(cigar, ops, 0, 0, 0, 0, 0), record.REFERENCE_OPS)
+        stored_ops = ops if ops <= record.MOST_CIGAR_OPS else 2
+        to = _write_read(parts, row, data, cigar + 4 * stored_ops)
+        if to < 0:
+            return row, Fault.QUALITIES
+        if stored_ops != ops:
+            store(data, cigar, np.uint32(length << 4 | record.SOFT_CLIP))
+            store(data, cigar + 4, np.uint32(span << 4 | record.SKIP))
+            store(data, to, np.uint32(record.CG | record.ARRAY << 16 | record.UINT32 << 24))
+            store(data, to + record.ARRAY_COUNT, np.int32(ops))
+            to += record.ARRAY_ITEMS + 4 * _parse_cigar(parts.cigars.data, first, size, data, to + record.ARRAY_ITEMS)
+        store(data, at, np.int32(to - at - 4))
+        store(data, at + record.START, starts[row])
+        store(data, at + record.CIGAR_OPS, np.uint16(stored_ops))
+        store(data, at + record.FLAGS, bits[row])
+        store(data, at + record.LENGTH, np.int32(length))
+        record.set_bin(data, at, 0 if bits[row] & UNMAPPED else span)
+        at = packed.offsets[row + 1] = to
+    return 0, Fault.NONE

@@ -1,0 +1,119 @@
+"""A BAM file as its header and batches of records, from start to end or in splits that are read side by side."""
+
+import itertools
+import struct
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from seqmill.engine.arrays import allocate, view
+from seqmill.formats import bgzf
+from seqmill.formats.bam.record import Records
+from seqmill.formats.bam.validate import first_record, whole_records
+from seqmill.formats.bgzf import Block, CorruptError, Position
+from seqmill.formats.sam.header import Header
+
+MAGIC = b"BAM\x01"
+LARGEST_HEADER = 2**28
+GUESSING_WINDOWS = (3, 32, 256)  # blocks to look at; long reads need more to show two whole records
+
+
+class _Cursor:
+    """Reads bytes across blocks."""
+
+    def __init__(self, blocks: Iterator[Block]) -> None:
+        self._blocks = blocks
+        self.block, self.within, self._total = Block(0, memoryview(b"")), 0, 0
+
+    def read(self, size: int) -> bytes:
+        self._total += size
+        if size < 0 or self._total > LARGEST_HEADER:
+            raise CorruptError(f"the header is corrupt, or over the limit of {LARGEST_HEADER >> 20} MB")
+        pieces = []
+        while len(piece := self.block.data[self.within : self.within + size]) < size:
+            pieces.append(piece)
+            if (block := next(self._blocks, None)) is None:
+                raise CorruptError("the file ends inside its header")
+            self.block, self.within, size = block, 0, size - len(piece)
+        self.within += size
+        return b"".join([*pieces, piece])
+
+    def number(self) -> int:
+        return struct.unpack("<i", self.read(4))[0]
+
+
+def read_header(blocks: Iterator[Block]) -> tuple[Header, Position, Block]:
+    """Also where the first record starts, and what is left of the block there."""
+    cursor = _Cursor(blocks)
+    if cursor.read(len(MAGIC)) != MAGIC:
+        raise CorruptError("is not a BAM file, though it is compressed like one")
+    header = Header.from_bytes(cursor.read(cursor.number()).partition(b"\0")[0])
+    try:
+        contigs = [(cursor.read(cursor.number())[:-1].decode(), cursor.number()) for _ in range(cursor.number())]
+    except UnicodeDecodeError:
+        raise CorruptError("a contig's name in the header is not text") from None
+    # A length past 32 bits only fits in the text.
+    if [name for name, _ in contigs] != [name for name, _ in header.contigs] or not header.contig_lengths.all():
+        header = header.with_contigs(contigs)
+    offset, data = cursor.block
+    return header, Position(offset, cursor.within), Block(offset, data[cursor.within :])
+
+
+def cut_points(file: BinaryIO, start: Position, end: Position, spacing: int, contigs: int) -> list[Position]:
+    """Places about `spacing` compressed bytes apart where a record seems to start, `start` and `end` included.
+
+    BAM has no record markers, so these are guesses. Reading proves them: each split must end exactly at the next.
+    """
+    count = max(round((end.block - start.block) / spacing), 1)
+    offsets = (start.block + (end.block - start.block) * index // count for index in range(1, count))
+    guesses = (_guess_record(file, offset, contigs) for offset in offsets)
+    return [start, *sorted({guess for guess in guesses if guess and start < guess < end}), end]
+
+
+def _guess_record(file: BinaryIO, offset: int, contigs: int) -> Position | None:
+    if (block := bgzf.next_block(file, offset)) is None:
+        return None
+    file.seek(block)
+    source, window = bgzf.blocks(file, block, 2 * bgzf.LARGEST_BLOCK), list[Block]()
+    for count in GUESSING_WINDOWS:
+        window += itertools.islice(source, count - len(window))
+        data = view(b"".join(block.data for block in window))
+        if (at := first_record(data, len(data) // 2, contigs)) is not None:
+            for block_offset, inflated in window:
+                if at < len(inflated):
+                    return Position(block_offset, at)
+                at -= len(inflated)
+    return None
+
+
+def record_batches(blocks: Iterable[Block], contigs: int, batch_bytes: int) -> Iterator[Records]:
+    """The blocks must hold whole records in all, though one may span any number of them."""
+    buffer, filled, first_block, goal = np.empty(0, np.uint8), 0, None, batch_bytes
+    offset = 0
+
+    def cut() -> tuple[Records, np.ndarray]:
+        try:
+            records, used = whole_records(buffer[:filled], contigs)
+        except CorruptError as error:
+            raise CorruptError(error.cause, f"between bytes {first_block} and {offset}") from None
+        return records, buffer[used:filled]
+
+    for offset, data in blocks:
+        if len(buffer) < filled + len(data):
+            rest, buffer = buffer[:filled], allocate(goal + bgzf.LARGEST_BLOCK)
+            buffer[:filled] = rest
+        first_block = offset if first_block is None else first_block
+        memoryview(buffer)[filled : filled + len(data)] = data
+        filled += len(data)
+        if filled >= goal:
+            records, buffer = cut()
+            filled, first_block, goal = len(buffer), offset, max(batch_bytes, 2 * len(buffer))
+            if records.rows:
+                yield records
+            del records
+    records, rest = cut()
+    if len(rest):
+        raise CorruptError("a record is cut off; the file is truncated or corrupt", f"byte {offset}")
+    if records.rows:
+        yield records

@@ -1,0 +1,258 @@
+"""BAM records as they lie in the file, and how kernels get at their fields.
+
+Preprocessing moves reads in this form: it is compact, one copy moves a whole read, and BAM output needs no encoding.
+Each accessor takes the bytes and where a record starts. They trust the lengths, which `validate` has checked.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import Texts
+from seqmill.jit import copy, inline, kernel, load, store
+
+# Offsets of the fixed fields, counted from the size that precedes each record.
+CONTIG, START, NAME_SIZE, MAPQ, BIN, CIGAR_OPS, FLAGS, LENGTH = 4, 8, 12, 13, 14, 16, 18, 20
+MATE_CONTIG, MATE_START, INSERT_SIZE, NAME = 24, 28, 32, 36
+
+CIGAR_LETTERS = "MIDNSHP=X"
+MATCH, INSERTION, DELETION, SKIP, SOFT_CLIP, HARD_CLIP, PADDING, EQUAL, DIFFERENT = range(9)
+ALIGNED_OPS = 1 << MATCH | 1 << EQUAL | 1 << DIFFERENT
+READ_OPS = ALIGNED_OPS | 1 << INSERTION | 1 << SOFT_CLIP
+REFERENCE_OPS = ALIGNED_OPS | 1 << DELETION | 1 << SKIP
+MOST_CIGAR_OPS = 2**16 - 1  # a longer CIGAR lies in the CG tag
+
+BASE_LETTERS = "=ACMGRSVTWYHKDBN"
+BASE_CODES = np.full(256, 15, np.uint8)  # by letter, in either case
+for _code, _letter in enumerate(BASE_LETTERS):
+    BASE_CODES[[ord(_letter), ord(_letter.lower())]] = _code
+NO_QUALITIES = 0xFF
+HIGHEST_QUALITY = 93
+NO_MAPQ = 255
+
+# A tag is two letters, a type and a value. An array's value is its items' type, their count and the items.
+TAG_TYPE, TAG_VALUE, ARRAY_COUNT, ARRAY_ITEMS = 2, 3, 4, 8
+CHARACTER, TEXT, HEX, ARRAY, FLOAT, INT8, UINT8, INT16, UINT16, INT32, UINT32 = b"AZHBfcCsSiI"
+VALUE_BYTES = np.zeros(256, np.uint8)
+VALUE_BYTES[[CHARACTER, INT8, UINT8, INT16, UINT16, INT32, UINT32, FLOAT]] = 1, 1, 1, 2, 2, 4, 4, 4
+
+
+def tag_code(name: str) -> int:
+    return int.from_bytes(name.encode(), "little")
+
+
+CG = tag_code("CG")
+
+
+class Records(NamedTuple):
+    """Records that start at `starts` in `data`, in any order and with any gaps."""
+
+    data: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, packed: Texts | pa.Array) -> "Records":
+        texts = packed if isinstance(packed, Texts) else Texts.of(packed)
+        return cls(texts.data, texts.offsets[:-1].astype(np.int64))
+
+    @property
+    def rows(self) -> int:
+        return len(self.starts)
+
+    def take(self, rows: np.ndarray | slice) -> "Records":
+        """By number or by mask. No bytes move."""
+        return Records(self.data, np.ascontiguousarray(self.starts[rows]))
+
+    def field(self, offset: int, dtype: type) -> np.ndarray:
+        """One fixed field of every record."""
+        every_offset = max(len(self.data) - np.dtype(dtype).itemsize + 1, 0)
+        return np.ndarray(every_offset, dtype, self.data, strides=(1,))[self.starts + offset]
+
+    def set_field(self, offset: int, values: np.ndarray) -> None:
+        every_offset = max(len(self.data) - values.itemsize + 1, 0)
+        np.ndarray(every_offset, values.dtype, self.data, strides=(1,))[self.starts + offset] = values
+
+    def sizes(self) -> np.ndarray:
+        return self.field(0, np.int32).astype(np.int64) + 4
+
+    def packed(self) -> Texts:
+        """End to end and in order, as in a file. Copies only if they do not lie so already."""
+        sizes = self.sizes()
+        total = int(sizes.sum())
+        if self.rows and 2 * total > len(self.data) and np.array_equal(np.diff(self.starts), sizes[:-1]):
+            first = self.starts[0]
+            return Texts(np.append(self.starts - first, total).astype(np.int32), self.data[first : first + total])
+        packed = Texts.empty(self.rows, total)
+        _gather(self, packed)
+        return packed
+
+    def array(self) -> pa.Array:
+        return self.packed().array(kind=pa.binary())
+
+
+@kernel
+def _gather(records: Records, packed: Texts) -> None:
+    to = 0
+    for row, at in enumerate(records.starts):
+        size = end(records.data, at) - at
+        copy(packed.data, to, records.data, at, size)
+        to += size
+        packed.offsets[row + 1] = to
+
+
+@inline
+def int32(data: np.ndarray, at: int) -> int:
+    return np.int64(load(data, at, np.int32))  # type: ignore[return-value]
+
+
+@inline
+def uint16(data: np.ndarray, at: int) -> int:
+    return np.int64(load(data, at, np.uint16))  # type: ignore[return-value]
+
+
+@inline
+def end(data: np.ndarray, at: int) -> int:
+    return at + 4 + int32(data, at)
+
+
+class Layout(NamedTuple):
+    """Where a record's variable parts lie."""
+
+    cigar: int
+    cigar_ops: int
+    bases: int
+    length: int
+    qualities: int
+    tags: int
+    end: int
+
+
+@inline
+def stored_layout(data: np.ndarray, at: int) -> Layout:
+    cigar, ops, length = (
+        at + NAME + load(data, at + NAME_SIZE, np.uint8),
+        uint16(data, at + CIGAR_OPS),
+        int32(data, at + LENGTH),
+    )
+    bases = cigar + 4 * ops
+    qualities = bases + (length + 1) // 2
+    return Layout(cigar, ops, bases, length, qualities, qualities + length, end(data, at))
+
+
+@inline
+def layout(data: np.ndarray, at: int) -> Layout:
+    """With the real CIGAR, also where that is kept in the CG tag."""
+    parts = stored_layout(data, at)
+    tag = long_cigar_tag(data, parts)
+    if tag < 0:
+        return parts
+    ops = int32(data, tag + ARRAY_COUNT)
+    return Layout(tag + ARRAY_ITEMS, ops, parts.bases, parts.length, parts.qualities, parts.tags, parts.end)
+
+
+@inline
+def long_cigar_tag(data: np.ndarray, stored: Layout) -> int:
+    """-1 unless the stored CIGAR is the placeholder that clips the whole read and a CG tag holds the real one."""
+    if stored.cigar_ops != 2 or load(data, stored.cigar, np.uint32) != stored.length << 4 | SOFT_CLIP:
+        return -1
+    tag = find_tag(data, stored, CG)
+    return tag if tag >= 0 and data[tag + TAG_TYPE] == ARRAY and data[tag + TAG_VALUE] == UINT32 else -1
+
+
+@inline
+def cigar_op(data: np.ndarray, parts: Layout, index: int) -> tuple[int, int]:
+    """Its kind and its length."""
+    op = np.int64(load(data, parts.cigar + 4 * index, np.uint32))
+    return op & 0xF, op >> 4  # type: ignore[return-value]
+
+
+@inline
+def cigar_length(data: np.ndarray, parts: Layout, kinds: int) -> int:
+    """The total of the operations among `kinds`, such as REFERENCE_OPS."""
+    total = 0
+    for index in range(parts.cigar_ops):
+        kind, length = cigar_op(data, parts, index)
+        total += length * (kinds >> kind & 1)
+    return total
+
+
+@inline
+def base(data: np.ndarray, parts: Layout, index: int) -> int:
+    """As a place in BASE_LETTERS."""
+    return load(data, parts.bases + (index >> 1), np.uint8) >> (4 - 4 * (index & 1)) & 0xF
+
+
+@inline
+def has_qualities(data: np.ndarray, parts: Layout) -> bool:
+    return parts.length > 0 and load(data, parts.qualities, np.uint8) != NO_QUALITIES
+
+
+@inline
+def next_tag(data: np.ndarray, tag: int) -> int:
+    kind = load(data, tag + TAG_TYPE, np.uint8)
+    if VALUE_BYTES[kind]:
+        return tag + TAG_VALUE + VALUE_BYTES[kind]
+    if kind == ARRAY:
+        return tag + ARRAY_ITEMS + VALUE_BYTES[data[tag + TAG_VALUE]] * int32(data, tag + ARRAY_COUNT)
+    tag += TAG_VALUE
+    while load(data, tag, np.uint8):
+        tag += 1
+    return tag + 1
+
+
+@inline
+def find_tag(data: np.ndarray, parts: Layout, code: int) -> int:
+    """Where the first tag of this name starts, or -1."""
+    tag = parts.tags
+    while tag < parts.end:
+        if uint16(data, tag) == code:
+            return tag
+        tag = next_tag(data, tag)
+    return -1
+
+
+@inline
+def text_tag(data: np.ndarray, parts: Layout, code: int) -> tuple[int, int]:
+    """Where a text tag's value starts and ends; (-1, -1) if there is none."""
+    tag = find_tag(data, parts, code)
+    if tag < 0 or data[tag + TAG_TYPE] != TEXT:
+        return -1, -1
+    return tag + TAG_VALUE, next_tag(data, tag) - 1
+
+
+@inline
+def integer_value(data: np.ndarray, tag: int) -> int:
+    kind, at = load(data, tag + TAG_TYPE, np.uint8), tag + TAG_VALUE
+    if kind == UINT8:
+        return load(data, at, np.uint8)
+    if kind == INT8:
+        return load(data, at, np.int8)
+    if kind == UINT16:
+        return uint16(data, at)
+    if kind == INT16:
+        return load(data, at, np.int16)
+    return int32(data, at) if kind == INT32 else load(data, at, np.uint32)
+
+
+@inline
+def set_bin(data: np.ndarray, at: int, span: int) -> None:
+    """The smallest bin of the BAI scheme that holds the alignment."""
+    first = int32(data, at + START)
+    last = first + max(span, 1) - 1
+    shift, level_start = 14, 4681
+    while level_start and first >> shift != last >> shift:
+        shift, level_start = shift + 3, level_start >> 3
+    store(data, at + BIN, np.uint16(level_start + (first >> shift) if level_start else 0))
+
+
+@inline
+def write_number(text: np.ndarray, to: int, number: int) -> int:
+    """In decimal; returns where it ends."""
+    stop, rest = to + 1, number // 10
+    while rest:
+        stop, rest = stop + 1, rest // 10
+    for digit in range(stop - 1, to - 1, -1):
+        text[digit] = 48 + number % 10
+        number //= 10
+    return stop

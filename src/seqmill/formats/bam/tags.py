@@ -1,0 +1,166 @@
+"""Tags from BAM records to typed columns.
+
+The records of a file use few distinct sequences of tags. A kernel spells out each record's sequence, which is the
+`tagOrder` column; Python works out once for each distinct one which column every tag belongs to; kernels fill those.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import Texts, allocate, numbers, wrap
+from seqmill.formats.bam import record
+from seqmill.formats.bam.record import Records
+from seqmill.formats.reads import tag_schema
+from seqmill.formats.reads.tag_schema import Plan
+from seqmill.jit import copy, inline, kernel, load, store
+
+COLON, SPACE = b": "
+SHOWN_TYPES = np.arange(256, dtype=np.uint8)  # SAM shows every integer as i
+SHOWN_TYPES[list(b"cCsSI")] = record.INT32
+
+
+class TagDecoder:
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        orders = np.empty(records.rows, np.int32)
+        # A tag of 4 bytes or more is spelled in 5, an array of 8 or more in 7.
+        text = Texts.empty(records.rows, int(records.sizes().sum()) * 5 // 4)
+        runs = _spell_orders(records, text, orders)
+        distinct = Texts(text.offsets[: runs + 1], text.data).array().dictionary_encode()
+        self.order = pa.DictionaryArray.from_arrays(wrap(numbers(distinct.indices)[orders]), distinct.dictionary)
+
+    def struct(self, wanted: Sequence[str] | None) -> pa.Array:
+        records = self._records
+        sequences = [tag_schema.columns_of(order) for order in self.order.dictionary.to_pylist()]
+        fields = tag_schema.fields({column for sequence in sequences for column in sequence})
+        columns = [column for column, name in fields.items() if tag_schema.is_wanted(name, wanted)]
+        places = allocate(len(columns) * records.rows, np.int32).reshape(len(columns), records.rows)
+        places[:] = -1
+        _locate(records, numbers(self.order.indices), Plan.of(sequences, columns), places)
+        arrays = {
+            fields[column]: _values(records.data, at, column.kind) for column, at in zip(columns, places, strict=True)
+        }
+        return tag_schema.struct(arrays, records.rows, wanted)
+
+
+def text_values(records: Records, name: str) -> pa.Array:
+    """One text tag of every record; null where it is absent or of another type."""
+    places = np.empty(records.rows, np.int32)
+    _locate_text(records, record.tag_code(name), places)
+    return _values(records.data, places, "Z")
+
+
+def has_tag(records: Records, name: str) -> np.ndarray:
+    found = np.empty(records.rows, bool)
+    _find(records, record.tag_code(name), found)
+    return found
+
+
+def _values(data: np.ndarray, places: np.ndarray, kind: str) -> pa.Array:
+    valid = places >= 0
+    if kind in "if":
+        values = np.empty(len(places), np.int64)
+        _read_numbers(data, places, values)
+        return wrap(values if kind == "i" else values.astype(np.uint32).view(np.float32), valid)
+    bounds = np.empty((len(places), 2), np.int64)
+    text = Texts.empty(len(places), _find_bounds(data, places, bounds))
+    _read_bytes(data, bounds, text)
+    if kind == "Z":
+        return text.array(valid)
+    item = tag_schema.TYPES[kind].value_type
+    items = pa.Array.from_buffers(item, len(text.data) // item.byte_width, [None, pa.py_buffer(text.data)])
+    return pa.ListArray.from_arrays(wrap(text.offsets // item.byte_width), items, mask=wrap(~valid))
+
+
+@inline
+def _skip_long_cigar(data: np.ndarray, tag: int, cigar_tag: int) -> int:
+    """The CG tag is how BAM stores a long CIGAR, not one of the read's tags."""
+    return record.next_tag(data, tag) if tag == cigar_tag else tag
+
+
+@kernel
+def _spell_orders(records: Records, text: Texts, orders: np.ndarray) -> int:
+    """Spell each run of records with the same tags once, and number the runs."""
+    data, runs = records.data, 0
+    for row, at in enumerate(records.starts):
+        parts = record.stored_layout(data, at)
+        cigar_tag = record.long_cigar_tag(data, parts)
+        first = to = np.int64(text.offsets[runs])
+        tag = _skip_long_cigar(data, parts.tags, cigar_tag)
+        while tag < parts.end:
+            kind = SHOWN_TYPES[load(data, tag + record.TAG_TYPE, np.uint8)]
+            store(text.data, to, np.uint32(record.uint16(data, tag) | COLON << 16 | kind << 24))
+            to += 4
+            if kind == record.ARRAY:
+                store(text.data, to, np.uint16(COLON | data[tag + record.TAG_VALUE] << 8))
+                to += 2
+            store(text.data, to, np.uint8(SPACE))
+            to += 1
+            tag = _skip_long_cigar(data, record.next_tag(data, tag), cigar_tag)
+        size = max(to - first - 1, 0)
+        same = runs > 0 and first - text.offsets[runs - 1] == size
+        for index in range(first, first + size if same else first):
+            same &= load(text.data, index, np.uint8) == load(text.data, index - size, np.uint8)
+        if not same:
+            runs += 1
+            text.offsets[runs] = first + size
+        orders[row] = runs - 1
+    return runs
+
+
+@kernel
+def _locate(records: Records, orders: np.ndarray, plan: Plan, places: np.ndarray) -> None:
+    data = records.data
+    for row, at in enumerate(records.starts):
+        parts = record.stored_layout(data, at)
+        cigar_tag, tag = record.long_cigar_tag(data, parts), parts.tags
+        for step in range(plan.offsets[orders[row]], plan.offsets[orders[row] + 1]):
+            tag = _skip_long_cigar(data, tag, cigar_tag)
+            if plan.columns[step] >= 0:
+                places[plan.columns[step], row] = tag
+            tag = record.next_tag(data, tag)
+
+
+@kernel
+def _locate_text(records: Records, code: int, places: np.ndarray) -> None:
+    for row, at in enumerate(records.starts):
+        first, _ = record.text_tag(records.data, record.stored_layout(records.data, at), code)
+        places[row] = first - record.TAG_VALUE if first >= 0 else -1
+
+
+@kernel
+def _find(records: Records, code: int, found: np.ndarray) -> None:
+    for row, at in enumerate(records.starts):
+        found[row] = record.find_tag(records.data, record.stored_layout(records.data, at), code) >= 0
+
+
+@kernel
+def _read_numbers(data: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+    """A float comes out as its bits."""
+    for row, tag in enumerate(places):
+        values[row] = record.integer_value(data, np.int64(tag)) if tag >= 0 else 0
+
+
+@kernel
+def _find_bounds(data: np.ndarray, places: np.ndarray, bounds: np.ndarray) -> int:
+    total = 0
+    for row in range(len(places)):
+        tag, first, size = np.int64(places[row]), 0, 0
+        if tag >= 0:
+            kind = data[tag + record.TAG_TYPE]
+            first = tag + (record.ARRAY_ITEMS if kind == record.ARRAY else record.TAG_VALUE)
+            size = record.next_tag(data, tag) - first - (kind in (record.TEXT, record.HEX))
+        bounds[row, 0], bounds[row, 1] = first, size
+        total += size
+    return total
+
+
+@kernel
+def _read_bytes(data: np.ndarray, bounds: np.ndarray, text: Texts) -> None:
+    to = 0
+    for row in range(len(bounds)):
+        copy(text.data, to, data, bounds[row, 0], bounds[row, 1])
+        to += bounds[row, 1]
+        text.offsets[row + 1] = to

@@ -1,0 +1,175 @@
+"""The door that all BAM bytes come in by: find the records, and check all that later kernels will trust."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from seqmill.formats.bam import record
+from seqmill.formats.bam.record import Layout, Records, int32
+from seqmill.formats.bgzf import CorruptError
+from seqmill.formats.sam.flags import UNMAPPED
+from seqmill.jit import inline, kernel, load
+
+LARGEST_RECORD = 2**28
+SMALLEST_RECORD = record.NAME + 1
+IS_TAG_LETTER = np.array([chr(code).isalnum() and code < 128 for code in range(256)])
+HIGH_BITS = np.uint64(0x8080808080808080)
+QUALITY_HEADROOM = np.uint64(0x0101010101010101 * (127 - record.HIGHEST_QUALITY))
+
+
+class Fault(IntEnum):
+    NONE = 0
+    INCOMPLETE = 1
+    SIZE = 2
+    LENGTHS = 3
+    CONTIG = 4
+    POSITION = 5
+    NAME = 6
+    TAG = 7
+    CIGAR = 8
+    CIGAR_LENGTH = 9
+    QUALITY = 10
+
+
+CAUSES = {
+    Fault.SIZE: f"a record's size is impossible, or over the limit of {LARGEST_RECORD >> 20} MB",
+    Fault.LENGTHS: "a record's fields do not fit in its size",
+    Fault.CONTIG: "a record names a contig that the header lacks",
+    Fault.POSITION: "a record has a negative position",
+    Fault.NAME: "a record's name is not text",
+    Fault.TAG: "has a malformed tag",
+    Fault.CIGAR: "has an unknown CIGAR operation",
+    Fault.CIGAR_LENGTH: "has a CIGAR and a sequence of different lengths",
+    Fault.QUALITY: f"has a base quality over {record.HIGHEST_QUALITY}",
+}
+
+
+def whole_records(data: np.ndarray, contigs: int) -> tuple[Records, int]:
+    """The records at the start of `data`, and where the last whole one ends."""
+    starts = np.empty(len(data) // SMALLEST_RECORD, np.int64)
+    rows, at, fault = _scan(data, 0, contigs, starts)
+    if fault > Fault.NAME:
+        name = bytes(data[at + record.NAME :][: data[at + record.NAME_SIZE] - 1]).decode()
+        raise CorruptError(f"read {name} {CAUSES[fault]}")
+    if fault > Fault.INCOMPLETE:
+        raise CorruptError(CAUSES[fault])
+    return Records(data, starts[:rows].copy()), at
+
+
+def first_record(data: np.ndarray, before: int, contigs: int) -> int | None:
+    """Guess where a record starts: the first place from which valid records follow to the end of `data`."""
+    at = _guess(data, before, contigs, np.empty(len(data) // SMALLEST_RECORD, np.int64))
+    return at if at >= 0 else None
+
+
+@kernel
+def _guess(data: np.ndarray, before: int, contigs: int, starts: np.ndarray) -> int:
+    for at in range(before):
+        rows, _, fault = _scan(data, at, contigs, starts)
+        if rows >= 2 and fault in (Fault.NONE, Fault.INCOMPLETE):
+            return at
+    return -1
+
+
+@kernel
+def _scan(data: np.ndarray, at: int, contigs: int, starts: np.ndarray) -> tuple[int, int, Fault]:
+    rows = 0
+    while at < len(data):
+        fault = _check(data, at, contigs)
+        if fault != Fault.NONE:
+            return rows, at, fault
+        starts[rows] = at
+        rows, at = rows + 1, record.end(data, at)
+    return rows, at, Fault.NONE
+
+
+@inline
+def _check(data: np.ndarray, at: int, contigs: int) -> Fault:
+    if at + record.NAME > len(data):
+        return Fault.INCOMPLETE
+    parts = record.stored_layout(data, at)
+    if not SMALLEST_RECORD <= parts.end - at <= LARGEST_RECORD:
+        return Fault.SIZE
+    if parts.length < 0 or parts.tags > parts.end or parts.cigar == at + record.NAME:
+        return Fault.LENGTHS
+    if not (-1 <= int32(data, at + record.CONTIG) < contigs and -1 <= int32(data, at + record.MATE_CONTIG) < contigs):
+        return Fault.CONTIG
+    if min(int32(data, at + record.START), int32(data, at + record.MATE_START)) < -1:
+        return Fault.POSITION
+    if parts.end > len(data):
+        return Fault.INCOMPLETE
+    if _text_end(data, at + record.NAME, parts.cigar) < 0 or data[parts.cigar - 1]:
+        return Fault.NAME
+    if not _tags_fit(data, parts):
+        return Fault.TAG
+    parts = record.layout(data, at)
+    for index in range(parts.cigar_ops):
+        if record.cigar_op(data, parts, index)[0] > record.DIFFERENT:
+            return Fault.CIGAR
+    aligned = parts.cigar_ops and parts.length and not record.uint16(data, at + record.FLAGS) & UNMAPPED
+    if aligned and record.cigar_length(data, parts, record.READ_OPS) != parts.length:
+        return Fault.CIGAR_LENGTH
+    if record.has_qualities(data, parts) and not _qualities_in_range(data, parts):
+        return Fault.QUALITY
+    return Fault.NONE
+
+
+@inline
+def _text_end(data: np.ndarray, at: int, limit: int) -> int:
+    """Past the NUL that ends well-formed UTF-8 before `limit`, or -1. Parquet's readers refuse any other text."""
+    while at < limit:
+        lead = load(data, at, np.uint8)
+        at += 1
+        if lead == 0:
+            return at
+        if lead < 0x80:
+            continue
+        more = 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+        if not 0xC2 <= lead <= 0xF4 or at + more > limit:
+            return -1
+        lowest = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+        highest = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+        for _ in range(more):
+            if not lowest <= data[at] <= highest:
+                return -1
+            at, lowest, highest = at + 1, 0x80, 0xBF
+    return -1
+
+
+@inline
+def _tags_fit(data: np.ndarray, parts: Layout) -> bool:
+    tag = parts.tags
+    while tag + record.TAG_VALUE < parts.end:
+        kind, first = load(data, tag + record.TAG_TYPE, np.uint8), load(data, tag + record.TAG_VALUE, np.uint8)
+        if not (IS_TAG_LETTER[load(data, tag, np.uint8)] and IS_TAG_LETTER[load(data, tag + 1, np.uint8)]):
+            return False
+        if record.VALUE_BYTES[kind]:
+            if kind == record.CHARACTER and not 0 < first < 0x80:
+                return False
+            tag += record.TAG_VALUE + record.VALUE_BYTES[kind]
+        elif kind == record.ARRAY:
+            numeric = record.VALUE_BYTES[first] and first != record.CHARACTER
+            if not numeric or tag + record.ARRAY_ITEMS > parts.end or int32(data, tag + record.ARRAY_COUNT) < 0:
+                return False
+            tag = record.next_tag(data, tag)
+        elif kind in (record.TEXT, record.HEX):
+            tag = _text_end(data, tag + record.TAG_VALUE, parts.end)
+            if tag < 0:
+                return False
+        else:
+            return False
+    return tag == parts.end
+
+
+@inline
+def _qualities_in_range(data: np.ndarray, parts: Layout) -> bool:
+    """Eight at a time: adding the headroom sets the high bit of any that is too large."""
+    seen = np.uint64(0)
+    words_end = parts.qualities + (parts.length & ~7)
+    for at in range(parts.qualities, words_end, 8):
+        word = load(data, at, np.uint64)
+        seen |= word | (word + QUALITY_HEADROOM)
+    for at in range(words_end, parts.tags):
+        word = np.uint64(load(data, at, np.uint8))
+        seen |= word | (word + QUALITY_HEADROOM)
+    return not seen & HIGH_BITS

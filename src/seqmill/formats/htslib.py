@@ -1,0 +1,60 @@
+"""htslib's tools, through pysam, in a process of their own: they are not thread-safe, and may crash on bad input."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from seqmill.errors import InputError
+from seqmill.files import StrPath
+
+# pysam redirects the standard output, so the tools are given a copy of it, as STDOUT.
+STDOUT = "<stdout>"
+PROGRAM = f"""
+import importlib, os, signal, sys, pysam
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+suite, tool, *arguments = sys.argv[1:]
+output = f"/dev/fd/{{os.dup(1)}}"
+try:
+    getattr(importlib.import_module("pysam." + suite), tool)(*(output if a == "{STDOUT}" else a for a in arguments), catch_stdout=False)
+except pysam.SamtoolsError as error:
+    sys.exit(error.value.partition("stderr=")[2])
+"""
+LOG_PREFIX = re.compile(r"^(\[[\w:]+\] *|samtools \w+: )")
+# htslib goes on after these, though what it returns is not what the file holds, or not all of it.
+LOSSY = re.compile(r"EOF marker is absent|unrecognized (mate )?reference name")
+
+
+@contextmanager
+def running(command: Sequence[StrPath], blame: StrPath, **streams: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Run, say, `["samtools", "view", ...]` during the block. A failure is reported as one of the file `blame`."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = subprocess.Popen([sys.executable, "-P", "-c", PROGRAM, *command], stderr=log, **streams)
+        try:
+            with suppress(BrokenPipeError):  # it has stopped reading, and its log says why
+                yield process
+                if process.stdin:
+                    process.stdin.close()
+            process.wait()
+        finally:
+            process.kill()
+            with suppress(BrokenPipeError):
+                process.__exit__(None, None, None)
+        log.seek(0)
+        messages = list(dict.fromkeys(LOG_PREFIX.sub("", line).strip() for line in log if line.strip()))
+    if process.returncode == -13:
+        raise BrokenPipeError
+    if process.returncode or (lossy := [message for message in messages if LOSSY.search(message)]):
+        shown = messages[-3:] if process.returncode else lossy[:1]
+        raise InputError(blame, "; ".join(shown) or f"htslib failed with status {process.returncode}")
+    for message in messages[:5]:
+        print(f"seqmill: {blame}: {message}", file=sys.stderr)
+
+
+def run(command: Sequence[StrPath], blame: StrPath) -> None:
+    with running(command, blame):
+        pass

@@ -1,0 +1,87 @@
+"""A batch of reads in whichever form it came. Work is done only for the form and the columns that a stage asks for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import numbers, wrap
+from seqmill.formats.reads import schema, tag_schema
+from seqmill.formats.sam.flags import UNMAPPED
+from seqmill.formats.sam.header import Header
+
+if TYPE_CHECKING:
+    from seqmill.formats.bam.record import Records
+
+
+class Chunk(ABC):
+    """Kernels are imported late here, so that commands that only read a dataset's columns start without numba."""
+
+    header: Header
+
+    @abstractmethod
+    def batch(self, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+        """These columns of the reads table, or all."""
+
+    @abstractmethod
+    def filter(self, mask: np.ndarray) -> "Chunk": ...
+
+    def records(self) -> "Records":
+        from seqmill.formats.bam.encode import SOURCE_COLUMNS, encode
+
+        return encode(self.batch(SOURCE_COLUMNS), self.header)
+
+
+@dataclass
+class PackedChunk(Chunk):
+    packed: "Records"
+    header: Header
+
+    def batch(self, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+        from seqmill.formats.bam.decode import decode
+
+        return decode(self.packed, self.header, columns)
+
+    def filter(self, mask: np.ndarray) -> Chunk:
+        return PackedChunk(self.packed.take(mask), self.header)
+
+    def records(self) -> "Records":
+        return self.packed
+
+
+@dataclass
+class ArrowChunk(Chunk):
+    """Some columns of the reads table. The flag columns follow from `flags`, and any other absent one is null."""
+
+    columns: pa.RecordBatch
+    header: Header
+
+    def batch(self, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+        names, tags = schema.projection(columns)
+        arrays = {name: self._tags(tags) if name == "tags" else self._column(name) for name in names}
+        return schema.batch(arrays, self.columns.num_rows)
+
+    def filter(self, mask: np.ndarray) -> Chunk:
+        return ArrowChunk(self.columns.filter(wrap(mask)), self.header)
+
+    def _column(self, name: str) -> pa.Array:
+        rows, kind = self.columns.num_rows, schema.COLUMNS[name]
+        if name in self.columns.schema.names:
+            column = self.columns[name]
+            return column if column.type == kind else column.cast(kind)
+        if name == "flags":
+            return wrap(np.full(rows, UNMAPPED, np.int32))
+        if name in schema.NEVER_NULL:
+            return schema.flag_column(name, numbers(self._column("flags")))
+        return pa.nulls(rows, kind)
+
+    def _tags(self, wanted: Sequence[str] | None) -> pa.Array:
+        rows = self.columns.num_rows
+        tags = self.columns["tags"] if "tags" in self.columns.schema.names else pa.nulls(rows, pa.struct([]))
+        if wanted is None:
+            return tag_schema.widened(tags, ())
+        kept = {field.name: tags.field(field.name) for field in tags.type if tag_schema.is_wanted(field.name, wanted)}
+        return tag_schema.struct(kept, rows, wanted)

@@ -1,0 +1,93 @@
+"""Reads to a dataset: a row group for each batch, and files by task."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.formats import dataset
+from seqmill.formats.dataset import Part
+from seqmill.formats.reads import schema, tag_schema
+from seqmill.formats.reads.chunk import Chunk
+from seqmill.formats.reads.dataset_input import KIND, read_part
+from seqmill.formats.reads.tag_schema import Column
+from seqmill.formats.sam.header import Header
+
+BULK_COLUMNS = ("readName", "sequence", "qualityScores")
+POSITION_COLUMNS = ("start", "end", "mateAlignmentStart")
+# Sorted reads overlap, and from this level zstd finds the overlaps: 40% smaller. On unsorted ones it gains nothing.
+SORTED_SEQUENCE_LEVEL = 5
+PAGE_BYTES = 300_000  # zstd does best, and stays in the CPU's cache, just above 256 kB
+
+
+@dataclass(frozen=True)
+class Written:
+    part: Part
+    tags: frozenset[Column]
+    size: int
+
+
+def write_parts(folder: str, header: Header, number: int, chunks: Iterable[Chunk]) -> list[Written]:
+    """One task's reads. A file has one schema, so a tag that is new starts another."""
+    known: set[Column] = set()
+
+    def tags_so_far(batch: pa.RecordBatch) -> frozenset[Column]:
+        known.update(tag_schema.columns_in(batch["tags"].type))
+        return frozenset(known)
+
+    batches = (batch for chunk in chunks if (batch := chunk.batch()).num_rows)
+    runs = enumerate(itertools.groupby(batches, tags_so_far))
+    return [_write_file(folder, dataset.part_name(number, piece), header, tags, run) for piece, (tags, run) in runs]
+
+
+def finish(folder: str, header: Header, written: Sequence[Written], engine: Engine) -> None:
+    """Rewrite the parts, usually none, that lack a tag which others have; then write the manifest."""
+    tags = frozenset(tag_schema.STANDARD).union(*(file.tags for file in written))
+    narrow = [file.part.name for file in written if file.tags != tags]
+    if narrow:
+        list(engine.map("add late tags", partial(_widen, folder, header, tags), narrow))
+    metadata = {"header": header.text, "sortOrder": header.sort_order, "bytes": sum(file.size for file in written)}
+    dataset.write_manifest(folder, KIND, schema.with_tags(tags), [file.part for file in written], metadata)
+
+
+def _widen(folder: str, header: Header, tags: frozenset[Column], name: str) -> None:
+    _write_file(folder, f"_{name}", header, tags, (chunk.batch() for chunk in read_part(folder, name, header)))
+    dataset.rename_part(folder, f"_{name}", name)
+
+
+def _write_file(
+    folder: str, name: str, header: Header, tags: frozenset[Column], batches: Iterable[pa.RecordBatch]
+) -> Written:
+    table_schema, rows, size = schema.with_tags(tags), 0, 0
+    with dataset.part_writer(folder, name, table_schema, **_encodings(table_schema, header)) as writer:
+        for batch in batches:
+            columns = [
+                tag_schema.widened(batch[name], tags) if name == "tags" else batch[name] for name in schema.COLUMNS
+            ]
+            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=table_schema))
+            rows, size = rows + batch.num_rows, size + batch.nbytes * 3 // 5
+    return Written(Part(name, rows), tags, size)
+
+
+def _encodings(table_schema: pa.Schema, header: Header) -> dict[str, Any]:
+    tags = {f"tags.{field.name}": field.type for field in table_schema.field("tags").type}
+    plain = [name for name in schema.COLUMNS if name not in (*BULK_COLUMNS, *POSITION_COLUMNS, "tags")]
+    is_sorted = header.sort_order == "coordinate"
+    return {
+        "use_dictionary": [
+            *plain,
+            *(f"{name}.list.element" if pa.types.is_list(kind) else name for name, kind in tags.items()),
+        ],
+        "column_encoding": dict.fromkeys(BULK_COLUMNS, "DELTA_LENGTH_BYTE_ARRAY")
+        | dict.fromkeys(POSITION_COLUMNS, "DELTA_BINARY_PACKED"),
+        "compression_level": {"sequence": SORTED_SEQUENCE_LEVEL if is_sorted else 1},
+        "write_statistics": [
+            *(name for name in [*plain, *POSITION_COLUMNS] if name not in ("cigar", "tagOrder")),
+            *(name for name, kind in tags.items() if pa.types.is_primitive(kind)),
+        ],
+        "data_page_size": PAGE_BYTES,
+    }

@@ -1,0 +1,21 @@
+"""What each format's reader offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+
+from seqmill.formats.reads.chunk import Chunk
+from seqmill.formats.reads.selection import Selection
+from seqmill.formats.sam.header import Header
+
+Piece = Callable[[], Iterator[Chunk]]  # a picklable share of a file, which a task reads
+UNKNOWN_SIZE = 2**36  # a pipe is planned for as a fair part of a genome
+
+
+class Input(ABC):
+    path: str
+    header: Header
+    estimated_bytes: int  # as uncompressed BAM
+
+    @abstractmethod
+    def pieces(self, split_bytes: int, batch_bytes: int, selection: Selection) -> Iterator[Piece]:
+        """In file order, once. The selection is a hint for skipping; the caller applies it exactly."""

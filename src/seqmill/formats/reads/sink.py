@@ -1,0 +1,123 @@
+"""Reads written in the format that the output's name asks for. Tasks write parts, which are then put together."""
+
+import os
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from seqmill.engine import Engine
+from seqmill.engine.base import Together
+from seqmill.errors import InputError
+from seqmill.files import StrPath, whole
+from seqmill.formats import bgzf, dataset, htslib, storage
+from seqmill.formats.reads import dataset_output
+from seqmill.formats.reads.chunk import Chunk
+from seqmill.formats.sam.header import Header
+
+LONGEST_BAI_CONTIG = 2**29
+INDEXES = (".bai", ".csi", ".crai")
+
+Producer = Callable[[Any], Iterable[Chunk]]  # from a split or a partition, which has a `number`
+
+
+@dataclass(frozen=True)
+class Target:
+    path: StrPath
+    reference: StrPath | None = None  # for CRAM; without one it holds every base
+    level: int = bgzf.DEFAULT_LEVEL  # of BAM's compression, as in samtools
+
+
+class Sink(ExitStack):
+    """Entered before any work, so that an output that cannot be written is refused at once.
+
+    The output takes its name when the block ends. `-` is SAM on the standard output.
+    """
+
+    def __init__(self, target: Target, inputs: Sequence[StrPath], engine: Engine) -> None:
+        super().__init__()
+        self._target, self._engine, path = target, engine, target.path
+        self._is_dataset = storage.has_extension(path, ".parquet")
+        self._to_stdout = os.fspath(path) == "-"
+        if self._is_dataset:
+            self._draft = self.enter_context(dataset.new_dataset(path, inputs))
+        elif storage.has_extension(path, ".bam", ".sam", ".sam.gz", ".cram"):
+            self._draft = str(self.enter_context(whole(path, inputs=inputs, companions=INDEXES)))
+        elif not self._to_stdout:
+            raise InputError(path, "is not named like a file of reads: .bam, .sam, .sam.gz, .cram or .parquet")
+
+    def write(self, stage: str, header: Header, produce: Producer, splits: Iterable[Any] | Together) -> None:
+        engine, path = self._engine, self._target.path
+        if self._is_dataset:
+            written = engine.map(stage, partial(_write_parquet, self._draft, header, produce), splits)
+            dataset_output.finish(self._draft, header, [file for files in written for file in files], engine)
+            return
+        is_bam = storage.has_extension(path, ".bam")
+        is_file = not self._to_stdout and not storage.is_pipe(self._draft)
+        scratch = Path(self._draft).parent if is_file else engine.settings.tmp_dir
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            level = self._target.level if is_bam else 0
+            parts = engine.map(stage, partial(_write_blocks, folder, level, produce), splits)
+            if is_bam:
+                with Path(self._draft).open("wb") as file:
+                    _join(header, level, parts, file)
+            else:
+                with htslib.running(self._converter(), path, stdin=subprocess.PIPE) as process:
+                    assert process.stdin
+                    _join(header, level, parts, process.stdin)
+        if is_file and header.sort_order == "coordinate" and storage.has_extension(path, ".bam", ".cram"):
+            _index(self._draft, path, header, engine.threads)
+
+    def _converter(self) -> list[StrPath]:
+        path, reference = self._target.path, self._target.reference
+        options: list[StrPath] = ["-h", "-O", "sam.gz" if storage.has_extension(path, ".gz") else "sam"]
+        if storage.has_extension(path, ".cram"):
+            # Version 3.0 is the one that all tools read. MD and NM are stored, to come back as they were.
+            options = ["-O", "cram,version=3.0,store_md=1,store_nm=1" + ("" if reference else ",no_ref=1")]
+            options += ["-T", reference] if reference else []
+        output = htslib.STDOUT if self._to_stdout else self._draft
+        return ["samtools", "view", "--no-PG", "-@", str(self._engine.threads - 1), *options, "-o", output, "-"]
+
+
+def _write_parquet(folder: str, header: Header, produce: Producer, split: Any) -> list[dataset_output.Written]:
+    return dataset_output.write_parts(folder, header, split.number, produce(split))
+
+
+def _write_blocks(folder: str, level: int, produce: Producer, split: Any) -> Path:
+    part = Path(folder, str(split.number))
+    with part.open("wb") as file:
+        for chunk in produce(split):
+            file.writelines(bgzf.compress(memoryview(chunk.records().packed().data), level))
+    return part
+
+
+def _join(header: Header, level: int, parts: Iterator[Path], output: IO[bytes]) -> None:
+    text = bytes(header)
+    contigs = (
+        struct.pack(f"<i{len(name.encode()) + 1}sI", len(name.encode()) + 1, name.encode(), min(length, 2**32 - 1))
+        for name, length in header.contigs
+    )
+    fields = [b"BAM\x01", struct.pack("<i", len(text)), text, struct.pack("<i", len(header.contigs)), *contigs]
+    output.writelines(bgzf.compress(b"".join(fields), level))
+    for part in parts:
+        with part.open("rb") as file:
+            shutil.copyfileobj(file, output, 2**20)
+        part.unlink()
+    output.write(bgzf.END_OF_FILE)
+
+
+def _index(draft: str, path: StrPath, header: Header, threads: int) -> None:
+    kind = ["-c"] if header.contig_lengths.max(initial=0) > LONGEST_BAI_CONTIG else []
+    try:
+        htslib.run(["samtools", "index", "-@", str(threads), *kind, draft], path)
+    except InputError as error:
+        if not any(words in error.cause for words in ("nsorted", "not continuous", "NO_COOR", "not sorted")):
+            raise
+        print(f"seqmill: {path} has no index: its header says it is sorted, but it is not", file=sys.stderr)

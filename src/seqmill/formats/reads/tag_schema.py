@@ -1,0 +1,121 @@
+"""How tags map to the fields of the `tags` column: one field for each name and kind of value.
+
+A field is named as its tag. Where that would clash, since SQL ignores case, a name has several types or a record
+repeats it, the later ones get `_2`, `_3` and so on. So a field's first two letters and its type say what it holds.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.errors import SeqmillError
+
+TYPES = {
+    "i": pa.int64(),
+    "f": pa.float32(),
+    "Z": pa.string(),
+    "B:c": pa.list_(pa.int8()),
+    "B:C": pa.list_(pa.uint8()),
+    "B:s": pa.list_(pa.int16()),
+    "B:S": pa.list_(pa.uint16()),
+    "B:i": pa.list_(pa.int32()),
+    "B:I": pa.list_(pa.uint32()),
+    "B:f": pa.list_(pa.float32()),
+}
+MOST_FIELDS = 2000
+
+
+class Column(NamedTuple):
+    tag: str
+    kind: str  # a key of TYPES; A and H count as Z
+    repeat: int = 0
+
+
+# Every dataset has these, so that queries can name them, and so that the sparse ones rarely turn up late.
+STANDARD = (Column("NM", "i"), Column("MD", "Z"), Column("SA", "Z"), Column("XA", "Z"))
+
+
+def columns_of(order: str) -> list[Column]:
+    """Of each tag in a value of `tagOrder`, such as `NM:i tp:A ML:B:C`."""
+    seen: Counter[tuple[str, str]] = Counter()
+    columns = []
+    for token in order.split():
+        key = token[:2], "Z" if token[3:] in ("A", "H") else token[3:]
+        columns.append(Column(*key, seen[key]))
+        seen[key] += 1
+    return columns
+
+
+def fields(columns: Iterable[Column]) -> dict[Column, str]:
+    """The field of each column, and of the standard ones, in the struct's order."""
+    kinds, seen = list(TYPES), Counter[str]()
+    names = {}
+    for column in sorted(
+        {*STANDARD, *columns}, key=lambda c: (c not in STANDARD, c.repeat, c.tag, kinds.index(c.kind))
+    ):
+        seen[column.tag.lower()] += 1
+        names[column] = column.tag if seen[column.tag.lower()] == 1 else f"{column.tag}_{seen[column.tag.lower()]}"
+    if len(names) > MOST_FIELDS:
+        raise SeqmillError(f"the reads have {len(names)} different tags; the limit is {MOST_FIELDS}")
+    return names
+
+
+def columns_in(struct: pa.StructType) -> dict[Column, str]:
+    """The reverse of `fields`, which also takes the types that other engines and users' code produce."""
+    seen: Counter[tuple[str, str]] = Counter()
+    names = {}
+    for field in struct:
+        if not pa.types.is_null(field.type):
+            key = field.name[:2], _kind(field)
+            names[Column(*key, seen[key])] = field.name
+            seen[key] += 1
+    return names
+
+
+def _kind(field: pa.Field) -> str:
+    if pa.types.is_integer(field.type):
+        return "i"
+    if pa.types.is_floating(field.type):
+        return "f"
+    if field.type in (pa.string(), pa.large_string(), pa.string_view()):
+        return "Z"
+    for kind, array in TYPES.items():
+        if kind.startswith("B") and getattr(field.type, "value_type", None) == array.value_type:
+            return kind
+    raise SeqmillError(f"tags.{field.name} is of type {field.type}, which no SAM tag has")
+
+
+def is_wanted(field: str, wanted: Sequence[str] | None) -> bool:
+    return wanted is None or field.lower() in (name.lower() for name in wanted)
+
+
+def struct(arrays: Mapping[str, pa.Array], rows: int, wanted: Sequence[str] | None = None) -> pa.Array:
+    """A wanted tag that no read has is all null, and of no type."""
+    absent = {name: pa.nulls(rows) for name in wanted or () if not is_wanted(name, list(arrays))}
+    return pa.StructArray.from_arrays([*arrays.values(), *absent.values()], [*arrays, *absent])
+
+
+def widened(tags: pa.Array, columns: Iterable[Column]) -> pa.Array:
+    """With the fields of these columns too, and its own named as they are among them."""
+    own = columns_in(tags.type)
+    arrays = {
+        name: tags.field(own[column]) if column in own else pa.nulls(len(tags), TYPES[column.kind])
+        for column, name in fields([*own, *columns]).items()
+    }
+    return struct(arrays, len(tags))
+
+
+class Plan(NamedTuple):
+    """For kernels: the tags of sequence i go to `columns[offsets[i]:offsets[i + 1]]`, where -1 is nowhere."""
+
+    offsets: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, sequences: Sequence[Sequence[object]], columns: Sequence[object]) -> "Plan":
+        numbers = {column: number for number, column in enumerate(columns)}
+        steps = [numbers.get(column, -1) for sequence in sequences for column in sequence]
+        return cls(np.cumsum([0, *map(len, sequences)], dtype=np.int64), np.array(steps, np.int64))

@@ -1,0 +1,1 @@
+"""What SAM, BAM and CRAM share: the header and the flags."""

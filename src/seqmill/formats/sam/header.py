@@ -1,0 +1,106 @@
+"""The SAM header. Its text is kept as it came, and all else is derived from that."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill import __version__
+from seqmill.engine.arrays import strings
+
+Fields = dict[str, str]
+
+
+def fields_of(line: str) -> Fields:
+    return {field[:2]: field[3:] for field in line.rstrip("\r").split("\t")[1:]}
+
+
+def line_of(kind: str, fields: Fields) -> str:
+    return "\t".join([kind, *(f"{key}:{value}" for key, value in fields.items())])
+
+
+def unused(name: str, taken: Iterable[str]) -> str:
+    """`name`, else `name.1`, `name.2` and so on."""
+    taken = set(taken)
+    return next(new for n in range(len(taken) + 1) if (new := f"{name}.{n}" if n else name) not in taken)
+
+
+@dataclass(frozen=True)
+class Header:
+    text: str = ""
+
+    @classmethod
+    def of(cls, lines: Iterable[str]) -> "Header":
+        return cls("".join(f"{line}\n" for line in lines))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Header":
+        return cls.of(filter(None, data.decode(errors="surrogateescape").split("\n")))
+
+    def __bytes__(self) -> bytes:
+        return self.text.encode(errors="surrogateescape")
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Header, (self.text,)
+
+    @property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")[:-1]
+
+    def entries(self, kind: str) -> Iterator[Fields]:
+        return (fields_of(line) for line in self.lines if line.startswith(kind))
+
+    @cached_property
+    def contigs(self) -> list[tuple[str, int]]:
+        """Names and lengths; a contig's id is its place here."""
+        return [(entry.get("SN", ""), _length(entry.get("LN", ""))) for entry in self.entries("@SQ")]
+
+    @cached_property
+    def contig_ids(self) -> dict[str, int]:
+        return {name: number for number, (name, _) in enumerate(self.contigs)}
+
+    @cached_property
+    def contig_names(self) -> pa.Array:
+        return strings([name for name, _ in self.contigs])
+
+    @cached_property
+    def contig_lengths(self) -> np.ndarray:
+        return np.array([length for _, length in self.contigs], np.int64)
+
+    @cached_property
+    def read_groups(self) -> dict[str, Fields]:
+        return {entry["ID"]: entry for entry in self.entries("@RG") if "ID" in entry}
+
+    @property
+    def sort_order(self) -> str:
+        return next(self.entries("@HD"), {}).get("SO", "unknown")
+
+    def with_contigs(self, contigs: list[tuple[str, int]]) -> "Header":
+        """In a BAM file the binary list of contigs is what counts, whatever the text says."""
+        if contigs == self.contigs:
+            return self
+        known = {entry.get("SN"): entry for entry in self.entries("@SQ")}
+        new = [line_of("@SQ", {**known.get(name, {}), "SN": name, "LN": str(length)}) for name, length in contigs]
+        return Header.of([*(line for line in self.lines if not line.startswith("@SQ")), *new])
+
+    def with_sort_order(self, order: str, sub_sort: str | None = None) -> "Header":
+        fields = {**next(self.entries("@HD"), {"VN": "1.6"}), "SO": order}
+        fields = {key: value for key, value in fields.items() if key not in ("GO", "SS")}
+        first = line_of("@HD", fields | ({"SS": f"{order}:{sub_sort}"} if sub_sort else {}))
+        return Header.of([first, *(line for line in self.lines if not line.startswith("@HD"))])
+
+    def with_program(self, command: str) -> "Header":
+        """Add our @PG line. `command` names the steps and no paths, so that equal work gives equal bytes."""
+        programs = {entry["ID"]: entry for entry in self.entries("@PG") if "ID" in entry}
+        last = next(reversed(programs), None)
+        if last and (programs[last].get("VN"), programs[last].get("CL")) == (__version__, command):
+            return self
+        previous = {"PP": last} if last else {}
+        fields = {"ID": unused("seqmill", programs), "PN": "seqmill", **previous, "VN": __version__, "CL": command}
+        return Header.of([*self.lines, line_of("@PG", fields)])
+
+
+def _length(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 19 else 0
