@@ -104,8 +104,8 @@ def _add_queue(cell):
     cell.change("-ssconf", "-Msconf", schedule_interval="0:0:1", flush_submit_sec=1, flush_finish_sec=1)
     (cell.root / "object").write_text(
         "pe_name smp\nslots 99\nallocation_rule $pe_slots\nurgency_slots min\njob_is_first_task TRUE\n"
-        + "".join(f"{key} FALSE\n" for key in ("control_slaves", "accounting_summary"))
-        + "".join(f"{key} NONE\n" for key in "user_lists xuser_lists start_proc_args stop_proc_args qsort_args".split())
+        "control_slaves FALSE\naccounting_summary FALSE\nuser_lists NONE\nxuser_lists NONE\n"
+        "start_proc_args NONE\nstop_proc_args NONE\nqsort_args NONE\n"
     )
     cell("qconf", "-Ap", cell.root / "object")
     cell.change("-sq", "-Aq", qname="all.q", hostlist="localhost", slots=4, pe_list="smp", load_thresholds="NONE")

@@ -7,6 +7,9 @@ properties:
     description: The sample sheet.
     type: string
     default: config/samples.tsv
+  reference:
+    description: The FASTA that the reads were aligned to, for CRAM, realignment and recalibration.
+    type: string
   reads: &branch
     type: [object, boolean, "null"]
   kmers: *branch

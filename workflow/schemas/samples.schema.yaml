@@ -4,9 +4,9 @@ type: object
 required: [sample, path]
 properties:
   sample:
-    description: A sample's name becomes a file name, so use letters, digits and _ . + - and start with a letter or digit.
+    description: A sample's name becomes a file name. It starts with a letter or digit, and may hold _ + - and inner dots.
     type: string
-    pattern: ^[^\W_][\w.+-]*$
+    pattern: ^[^\W_]([\w.+-]*[\w+-])?$
     maxLength: 100
   path:
     description: A file of reads, relative to the project's folder, or an http, https or ftp URL, on one line.

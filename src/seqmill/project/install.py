@@ -15,6 +15,7 @@ from pathlib import Path
 from seqmill.project.programs import PACKAGES, Package, find, install_command
 
 _APT = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=300", "-o", "Dpkg::Use-Pty=0"]
+_DAEMON_POLICY = Path("/usr/sbin/policy-rc.d")
 
 
 def missing_packages(purpose: str) -> list[Package]:
@@ -50,17 +51,17 @@ def _apt_install(names: list[str]) -> None:
 @contextmanager
 def _no_daemons() -> Iterator[None]:
     """Keep the servers that come with the packages from starting, now and at boot: seqmill starts its own."""
-    policy, services = Path("/usr/sbin/policy-rc.d"), Path("/etc/init.d")
+    services = Path("/etc/init.d")
     before = set(services.glob("*"))
-    ours = not policy.exists()  # else the machine's owner has decided
+    ours = not _DAEMON_POLICY.exists()  # else the machine's owner has decided
     if ours:
-        policy.write_text("#!/bin/sh\nexit 101\n")
-        policy.chmod(0o755)
+        _DAEMON_POLICY.write_text("#!/bin/sh\nexit 101\n")
+        _DAEMON_POLICY.chmod(0o755)
     try:
         yield
     finally:
         if ours:
-            policy.unlink()
+            _DAEMON_POLICY.unlink()
         for service in set(services.glob("*")) - before:
             if service.name.startswith(("postgresql", "gridengine", "exim")):
                 subprocess.run(["/usr/sbin/update-rc.d", service.name, "disable"], capture_output=True)

@@ -1,8 +1,8 @@
 """The sample sheet: a row for each file, with the sample that it belongs to."""
 
 import csv
+import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from seqmill.errors import InputError
@@ -12,20 +12,16 @@ _COLUMNS = ("sample", "path")
 _SEPARATORS = "\t,;| "
 
 
-@dataclass(frozen=True)
-class Sample:
-    name: str
-    files: dict[str, int] = field(default_factory=dict)  # path -> its line in the sheet
-
-
-def read_samples(sheet: str) -> dict[str, Sample]:
-    samples: dict[str, Sample] = {}
+def read_samples(sheet: str) -> dict[str, dict[str, int]]:
+    """For each sample, its files and the lines that name them."""
+    samples: dict[str, dict[str, int]] = {}
     spellings: dict[str, str] = {}
     lines: dict[str | Path, int] = {}
     for line, row in _rows(sheet):
         place = f"line {line}"
         if empty := [column for column in _COLUMNS if not row[column]]:
             raise InputError(sheet, f"the {empty[0]} is empty", place)
+        row["sample"] = unicodedata.normalize("NFKC", row["sample"])
         try:
             schema.validated(row, "samples", source=sheet)
         except InputError as error:
@@ -35,7 +31,7 @@ def read_samples(sheet: str) -> dict[str, Sample]:
             raise InputError(sheet, f"{name!r} differs from {first!r} only in case: is it the same sample?", place)
         if (earlier := lines.setdefault(path if "://" in path else Path(path).resolve(), line)) != line:
             raise InputError(sheet, f"{path} is on line {earlier} already", place)
-        samples.setdefault(name, Sample(name)).files[path] = line
+        samples.setdefault(name, {})[path] = line
     if not samples:
         raise InputError(sheet, "lists no samples")
     return samples

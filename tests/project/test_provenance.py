@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import pytest
+
+from seqmill.project import provenance
+from tests.support import run
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("postgresql://ann:s3c@r/et@db/lab", "postgresql://ann:***@db/lab"),
+        ("postgresql://ann@db:5432/lab?password=s3cret&x=1", "postgresql://ann@db:5432/lab?password=***&x=1"),
+        (r"host=db password = 's3 \'cret' user=ann", "host=db password = *** user=ann"),
+        ({"spark.hadoop.fs.s3a.access.key": "s3cret", "k": 21}, {"spark.hadoop.fs.s3a.access.key": "***", "k": 21}),
+    ],
+)
+def test_passwords_are_not_recorded(given, kept):
+    assert provenance.redacted({"section": [given]}) == {"section": [kept]}
+
+
+def test_checksums_cover_folders_and_reread_only_what_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("set.parquet").mkdir()
+    for name in ("a b.bam", "set.parquet/1", "set.parquet/2"):
+        Path(name).write_text(name)
+    provenance.write_checksums(["a b.bam", "set.parquet"], "sums")
+
+    Path("set.parquet/2").write_text("changed")
+    read, sha256 = [], provenance._sha256
+    monkeypatch.setattr(provenance, "_sha256", lambda path: read.append(str(path)) or sha256(path))
+    provenance.write_checksums(["a b.bam", "set.parquet"], "sums")
+    assert read == ["set.parquet/2"]
+    assert Path("sums").read_text() == run("sha256sum", "a b.bam", "set.parquet/1", "set.parquet/2").stdout

@@ -1,0 +1,47 @@
+import pytest
+import yaml
+from jsonschema import Draft202012Validator
+
+from seqmill.errors import InputError
+from seqmill.project import BUNDLE, schema
+
+SCHEMAS = sorted(path.name.split(".")[0] for path in (BUNDLE / "workflow" / "schemas").iterdir())
+
+
+@pytest.mark.parametrize("name", SCHEMAS)
+def test_each_schema_is_one(name):
+    Draft202012Validator.check_schema(schema.load(name))
+
+
+def test_defaults_fill_a_copy():
+    given = {"cluster": {"queue": "long", "place": None}}
+    filled = schema.validated(given, "config", source="c.yaml")
+    assert (filled["cluster"]["queue"], filled["cluster"]["short_seconds"], filled["engine"]) == ("long", 60, "local")
+    assert given == {"cluster": {"queue": "long", "place": None}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Kmer: {}", "c.yaml: 'Kmer' is not a setting; did you mean 'kmers'"),
+        ("cluster: {zzz: 1}", "c.yaml, cluster: 'zzz' is not a setting; there are queue, account"),
+        ("cluster: {place: {depth: nowhere}}", "cluster.place.depth: 'nowhere' is not one of"),
+    ],
+)
+def test_a_wrong_setting_is_named(text, message):
+    with pytest.raises(InputError, match=message):
+        schema.validated(yaml.safe_load(text), "config", source="c.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("kmers:\n\tk: 3\n", "line 2: is not valid YAML"),
+        ("kmers:\n  k: 3\n  canonical: true\n  k: 5\n", "line 4: k is set on line 2 already"),
+        ("# nothing\n", "holds no settings"),
+    ],
+)
+def test_a_slip_in_the_yaml_is_placed(tmp_path, text, message):
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        schema.check_syntax(str(tmp_path / "c.yaml"))
