@@ -1,0 +1,128 @@
+"""biosample_loads: the record of loads, by which seqmill knows what it made. It drops or replaces nothing else."""
+
+import sys
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.types.json import Jsonb
+
+from seqmill.biosample.database.layout import NAMES, SEARCH, TABLES, VIEWS, Generation, quoted
+from seqmill.biosample.tables import FORMAT
+from seqmill.errors import SeqmillError
+
+LOADS = "biosample_loads"
+_COLUMNS = """
+    load int4 GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    seqmill_format int4 NOT NULL,
+    state text NOT NULL,  -- building, live, retired (its tables are still to be dropped) or gone
+    fingerprint text NOT NULL,
+    started timestamptz NOT NULL DEFAULT now(),
+    finished timestamptz,
+    manifest jsonb
+"""
+
+
+class Catalog:
+    def __init__(self, connection: psycopg.Connection, schema: str | None) -> None:
+        self.connection = connection
+        self.schema: str = schema or self.value("SELECT current_schema()") or "public"
+        if "%" in self.schema:  # the driver would take it for a parameter
+            raise SeqmillError(f"a schema's name cannot hold a %: {self.schema}")
+        self._loads = quoted(self.schema, LOADS)
+
+    def value(self, query: str, *parameters: Any) -> Any:
+        row = self.connection.execute(query, parameters or None).fetchone()
+        return row[0] if row else None
+
+    def check(self) -> None:
+        """Refuse a schema that we may not write to, or in which our names are taken."""
+        if (encoding := self.value("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
+            raise SeqmillError(f"the database is in {encoding}, which cannot hold all of BioSample; create one in UTF8")
+        kinds = dict(
+            self.connection.execute(
+                "SELECT relname::text, relkind::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+                "WHERE nspname = %s AND relname = ANY(%s)",
+                [self.schema, [*VIEWS, LOADS]],
+            ).fetchall()
+        )
+        ours = "SELECT 1 FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attname = 'seqmill_format'"
+        live = None
+        if self.value(ours, self._loads):
+            del kinds[LOADS]
+            if (self.value(f"SELECT max(seqmill_format) FROM {self._loads}") or 0) > FORMAT:
+                raise SeqmillError("the database was loaded by a later seqmill; upgrade to load it again")
+            live = self.live
+        taken = [name for name, kind in kinds.items() if not (live and kind == "v" and self._reads(name, live))]
+        if not live and self.value("SELECT to_regprocedure(%s)", f"{quoted(self.schema, SEARCH)}(text)"):
+            taken.append(SEARCH)
+        if taken:
+            raise SeqmillError(
+                f"schema {self.schema} already has {', '.join(sorted(taken))}, which seqmill did not make and will not "
+                "replace; rename or drop that, or load into another schema with --schema"
+            )
+        with self.connection.transaction(force_rollback=True):
+            self.create()
+
+    def _reads(self, view: str, generation: Generation) -> bool:
+        return self.value(
+            "SELECT bool_or(starts_with(relname, %s)) FROM pg_rewrite r JOIN pg_depend ON objid = r.oid "
+            "AND classid = 'pg_rewrite'::regclass JOIN pg_class c ON c.oid = refobjid WHERE ev_class = to_regclass(%s)",
+            generation.name(""),
+            quoted(self.schema, view),
+        )
+
+    def create(self) -> None:
+        if not self.value("SELECT 1 FROM pg_namespace WHERE nspname = %s", self.schema):
+            self.connection.execute(f"CREATE SCHEMA {quoted(self.schema)}")
+        self.connection.execute(f"CREATE TABLE IF NOT EXISTS {self._loads} ({_COLUMNS})")
+
+    @property
+    def live(self) -> Generation | None:
+        number = self.value(f"SELECT load FROM {self._loads} WHERE state = 'live'")
+        return Generation(self.schema, number) if number else None
+
+    def begin(self, fingerprint: str, kept: Generation | None) -> Generation:
+        """The unfinished load with this fingerprint, or a new one. Any other unfinished one is given up."""
+        execute = self.connection.execute
+        with self.connection.transaction():
+            execute(
+                f"UPDATE {self._loads} SET state = 'retired' WHERE state = 'building' AND fingerprint <> %s",
+                [fingerprint],
+            )
+            if number := self.value(f"SELECT load FROM {self._loads} WHERE state = 'building'"):
+                return Generation(self.schema, number)
+            insert = f"INSERT INTO {self._loads} (seqmill_format, state, fingerprint) VALUES (%s, 'building', %s)"
+            new = Generation(self.schema, self.value(f"{insert} RETURNING load", FORMAT, fingerprint))
+            for table, columns in TABLES.items():  # autovacuum would only be in the load's way
+                execute(f"CREATE TABLE {new[table]} ({columns}) WITH (autovacuum_enabled = false)")
+            if kept:
+                execute(f"INSERT INTO {new[NAMES]} SELECT * FROM {kept[NAMES]}")
+            return new
+
+    def give_up(self, generation: Generation) -> None:
+        self.connection.execute(f"UPDATE {self._loads} SET state = 'retired' WHERE load = %s", [generation.number])
+        self.drop_retired()
+
+    def make_live(self, new: Generation, manifest: dict[str, Any]) -> None:
+        self.connection.execute(f"UPDATE {self._loads} SET state = 'retired' WHERE state = 'live'")
+        self.connection.execute(
+            f"UPDATE {self._loads} SET state = 'live', finished = now(), manifest = %s WHERE load = %s",
+            [Jsonb(manifest), new.number],
+        )
+
+    def drop_retired(self) -> None:
+        """A table that somebody is reading, or has built on, stays until a later load."""
+        execute = self.connection.execute
+        for (number,) in execute(f"SELECT load FROM {self._loads} WHERE state = 'retired'").fetchall():
+            old, gone = Generation(self.schema, number), True
+            for table in TABLES:
+                try:
+                    with self.connection.transaction():
+                        execute("SET LOCAL lock_timeout = '1s'")
+                        execute(f"DROP TABLE IF EXISTS {old[table]}")
+                except (errors.DependentObjectsStillExist, errors.LockNotAvailable):
+                    print(f"{old.name(table)}, of an earlier load, is kept: it is in use.", file=sys.stderr)
+                    gone = False
+            if gone:
+                execute(f"UPDATE {self._loads} SET state = 'gone' WHERE load = %s", [number])

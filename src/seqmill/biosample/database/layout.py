@@ -1,0 +1,149 @@
+"""How one load's rows are stored and indexed, and the views that present them as the documented tables.
+
+Three tables are not stored as they appear:
+- Attributes are three ids a row. Names, and within a part values, are stored and indexed for text search once.
+- The wide table is a JSON object a sample, since a row of real columns holds only about 450 filled ones.
+- sample_texts, which only searches use, is a row for each distinct text of a part, with the samples that have it.
+"""
+
+from dataclasses import dataclass
+
+from psycopg import sql
+
+from seqmill.biosample.tables import (
+    LONG,
+    LONG_WITH_ACCESSIONS,
+    METADATA,
+    PLUS,
+    SAMPLES,
+    SCHEMAS,
+    SQL_TYPES,
+    WIDE,
+)
+
+ATTRIBUTES, NAMES, VALUES, CELLS, TEXTS, STEPS = "attributes", "names", "values", "wide", "sample_texts", "steps"
+NAME_COLUMNS = ["attribute_name", "harmonized_name", "display_name", "unit"]
+SEARCH = "search_biosamples"
+MOST_WIDE_COLUMNS = 1600 - len(SCHEMAS[METADATA])
+
+PLAIN = [table for table in SCHEMAS if table != LONG]
+VIEWS = [*SCHEMAS, WIDE, PLUS, LONG_WITH_ACCESSIONS, TEXTS]
+TABLES = {
+    **{table: ", ".join(f'"{field.name}" {SQL_TYPES[field.type]}' for field in SCHEMAS[table]) for table in PLAIN},
+    ATTRIBUTES: "raw_id int8, value_id int8, name_id int4",
+    NAMES: "name_id int4, " + ", ".join(f"{name} text" for name in NAME_COLUMNS),
+    VALUES: "value_id int8, value text",
+    CELLS: "raw_id int4, cells jsonb",
+    TEXTS: "field text, text text, raw_ids int4[]",
+    STEPS: "step text PRIMARY KEY, counts jsonb",  # what is done, and the rows that each step left out or carried over
+}
+
+# Indexes serve a query only if it repeats their expression. The first two are biosample-xmldb-sqldb's.
+_VALUE_WORDS = "to_tsvector('english', value)"
+_HARMONIZED_WORDS = "to_tsvector('english', attribute_name || ' ' || harmonized_name || ' ' || display_name)"
+_NAME_WORDS = "to_tsvector('english', attribute_name || ' ' || coalesce(harmonized_name, '') || ' ' || coalesce(display_name, ''))"
+_TEXT_WORDS = "to_tsvector('english', left(text, 100000))"  # a tsvector holds 1 MB
+_PROJECT_WORDS = (
+    "to_tsvector('english', "
+    "left(accession || ' ' || coalesce(name, '') || ' ' || coalesce(title, '') || ' ' || coalesce(description, ''), 100000))"
+)
+_ID_START = 'left(value, 200) COLLATE "C"'  # a B-tree's key holds 2.7 kB
+
+
+@dataclass(frozen=True)
+class Index:
+    table: str
+    name: str
+    definition: str
+    unique: bool = False
+
+    @property
+    def weight(self) -> int:
+        """Its cost for each row, roughly."""
+        return 10 if "gin" in self.definition else 1
+
+
+def _on(table: str, *columns: str, unique: bool = False) -> list[Index]:
+    return [Index(table, f"{column}_idx", f"({column})", unique) for column in columns]
+
+
+INDEXES = [
+    Index(VALUES, "value_fts", f"USING gin ({_VALUE_WORDS})"),
+    Index(NAMES, "names_fts", f"USING gin ({_HARMONIZED_WORDS})"),
+    Index(NAMES, "all_names_fts", f"USING gin ({_NAME_WORDS})"),
+    Index(TEXTS, "text_fts", f"USING gin ({_TEXT_WORDS})"),
+    Index("bioprojects", "text_fts", f"USING gin ({_PROJECT_WORDS})"),
+    Index("sample_ids", "value_idx", f"(({_ID_START}))"),
+    *_on(ATTRIBUTES, "raw_id", "name_id", "value_id"),
+    *_on(NAMES, "name_id", unique=True),
+    *_on(NAMES, "harmonized_name"),
+    *_on(VALUES, "value_id", unique=True),
+    *_on(CELLS, "raw_id", unique=True),
+    *_on(METADATA, "raw_id", "accession", "prefixed_id", "primary_id", unique=True),
+    *_on(METADATA, "bp_id"),
+    *_on(SAMPLES.main, "raw_id", "accession", unique=True),
+    *_on("bioprojects", "bioproject_id", "accession", unique=True),
+    *_on("sample_links", "bioproject_id"),
+    *(
+        index
+        for table in SAMPLES.tables
+        if table not in (LONG, METADATA, SAMPLES.main)
+        for index in _on(table, "raw_id")
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Generation:
+    """The tables of one load."""
+
+    schema: str
+    number: int
+
+    def name(self, table: str) -> str:
+        return f"seqmill_{self.number}_{table}"
+
+    def __getitem__(self, table: str) -> str:
+        return quoted(self.schema, self.name(table))
+
+    def views(self, wide_columns: list[str]) -> dict[str, str]:
+        """Each view's query. None reads another view, so that any one can be replaced alone."""
+        long = (
+            "raw_id, attribute_name, harmonized_name, display_name, unit, value "
+            f"FROM {self[ATTRIBUTES]} JOIN {self[NAMES]} USING (name_id) LEFT JOIN {self[VALUES]} USING (value_id)"
+        )
+        cells = "".join(f", cells ->> {sql.quote(name)} AS {quoted(name)}" for name in wide_columns)
+        described = ", ".join(SCHEMAS[METADATA].names[1:])
+        return {
+            **{table: f"SELECT * FROM {self[table]}" for table in PLAIN},
+            LONG: f"SELECT {long}",
+            LONG_WITH_ACCESSIONS: f"SELECT accession, {long} JOIN {self[METADATA]} USING (raw_id)",
+            WIDE: f"SELECT raw_id{cells} FROM {self[CELLS]}",
+            PLUS: f"SELECT {described}, wide.raw_id{cells} FROM {self[METADATA]} JOIN {self[CELLS]} wide USING (raw_id)",
+            TEXTS: f"SELECT raw_id::int8, field, text FROM {self[TEXTS]}, unnest(raw_ids) raw_id",
+        }
+
+
+def search_function(schema: str) -> str:
+    """It reads only the views, with the caller's rights."""
+    long, texts, ids, links, projects, records = (
+        quoted(schema, view) for view in (LONG, TEXTS, "sample_ids", "sample_links", "bioprojects", SAMPLES.main)
+    )
+    matches = "@@ websearch_to_tsquery('english', query)"
+    body = f"""
+        SELECT raw_id, accession, field, text FROM (
+            SELECT raw_id, attribute_name AS field, value AS text FROM {long} WHERE {_VALUE_WORDS} {matches}
+            UNION SELECT raw_id, attribute_name, value FROM {long} WHERE {_NAME_WORDS} {matches}
+            UNION SELECT raw_id, field, text FROM {texts} WHERE {_TEXT_WORDS} {matches}
+            UNION SELECT raw_id, 'id', value FROM {ids} WHERE {_ID_START} = left(btrim(query), 200)
+            UNION SELECT raw_id, 'bioproject', concat_ws(' ', accession, title)
+                FROM {projects} JOIN {links} USING (bioproject_id) WHERE {_PROJECT_WORDS} {matches}
+        ) hits JOIN {records} USING (raw_id)"""
+    return (
+        f"CREATE OR REPLACE FUNCTION {quoted(schema, SEARCH)}(query text) "
+        f"RETURNS TABLE (raw_id int8, accession text, field text, text text) LANGUAGE sql STABLE AS {sql.quote(body)}"
+    )
+
+
+def quoted(*names: str) -> str:
+    return sql.Identifier(*names).as_string()

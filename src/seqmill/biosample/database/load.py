@@ -1,0 +1,228 @@
+"""One load, in steps that each commit whole, so that a rerun takes up where a killed one stopped."""
+
+import copy
+import queue
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import psycopg
+import pyarrow.compute as pc
+from psycopg import errors
+from psycopg.types.json import Jsonb
+
+from seqmill import postgres
+from seqmill.biosample import dataset, pivot
+from seqmill.biosample.database import rows, update
+from seqmill.biosample.database.catalog import Catalog
+from seqmill.biosample.database.layout import (
+    ATTRIBUTES,
+    CELLS,
+    INDEXES,
+    NAMES,
+    STEPS,
+    TABLES,
+    Generation,
+    Index,
+    quoted,
+)
+from seqmill.biosample.database.swap import swap
+from seqmill.biosample.dataset import Dataset, Part, part_file
+from seqmill.biosample.progress import Progress
+from seqmill.biosample.tables import KINDS, LONG, NOTES, SAMPLES, SCHEMAS, WIDE, Kind
+from seqmill.biosample.workers import in_threads
+from seqmill.errors import SeqmillError
+
+Step = Callable[[psycopg.Connection], float]  # gives how much of the stage it has done
+
+_MOST_CONNECTIONS = 8
+_LOAD_LOCK, _WORKER_LOCK = 0x5E9_0001, 0x5E9_0002  # advisory, each with the schema's hash
+_CARRY = "carry over"
+
+
+def check(dsn: str, schema: str | None = None) -> None:
+    """Refuse a database that a load would fail in."""
+    with postgres.connect(dsn) as connection:
+        Catalog(connection, schema).check()
+
+
+def load(tables: Dataset, dsn: str, *, schema: str | None, replace: bool, threads: int) -> dict[str, Any]:
+    """Load `tables`, and return their manifest with the database's counts added."""
+    with postgres.connect(dsn) as connection, ExitStack() as stack:
+        catalog = Catalog(connection, schema)
+        _take_turn(catalog)
+        catalog.check()
+        catalog.create()
+        kept = None if replace else catalog.live
+        new = catalog.begin(f"{tables.manifest['id']} after {kept and kept.number}", kept)
+        catalog.drop_retired()
+        count = min(threads, _MOST_CONNECTIONS)
+        workers = [stack.enter_context(_worker(dsn, catalog.schema)) for _ in range(count)]
+        build = _Build(tables, catalog, new, kept, workers)
+        try:
+            build.copy()
+            manifest = build.reconciled(build.index())
+        except (errors.UniqueViolation, errors.ProgramLimitExceeded) as error:  # a rerun would meet it again
+            catalog.give_up(new)
+            cause = ": ".join(filter(None, [error.diag.message_primary, error.diag.message_detail]))
+            raise SeqmillError(f"PostgreSQL refused the records, and the database is unchanged: {cause}") from None
+        catalog.check()
+        swap(catalog, new, build.wide_columns(), manifest)
+        catalog.drop_retired()
+    return manifest
+
+
+def _take_turn(catalog: Catalog) -> None:
+    """Wait for any other load, and for the statements that a killed one left running."""
+    if not catalog.value("SELECT pg_try_advisory_lock(%s, hashtext(%s))", _LOAD_LOCK, catalog.schema):
+        print("Waiting for another load of this database to end.", file=sys.stderr)
+        catalog.value("SELECT pg_advisory_lock(%s, hashtext(%s))", _LOAD_LOCK, catalog.schema)
+    for action in ("lock", "unlock"):
+        catalog.value(f"SELECT pg_advisory_{action}(%s, hashtext(%s))", _WORKER_LOCK, catalog.schema)
+
+
+@contextmanager
+def _worker(dsn: str, schema: str) -> Iterator[psycopg.Connection]:
+    with postgres.connect(dsn) as connection:
+        connection.execute("SELECT pg_advisory_lock_shared(%s, hashtext(%s))", [_WORKER_LOCK, schema])
+        connection.execute(
+            "SET synchronous_commit = off; SET statement_timeout = 0; SET maintenance_work_mem = '256MB'"
+        )
+        connection.execute("SET max_parallel_maintenance_workers = 0; SET max_parallel_workers_per_gather = 0")
+        with suppress(errors.UndefinedObject, errors.InvalidParameterValue):  # from PostgreSQL 14, on most systems
+            connection.execute("SET client_connection_check_interval = '1s'")  # give up soon after we are killed
+        yield connection
+
+
+class _Build:
+    """Filling, indexing and counting the tables of `new`, over several connections."""
+
+    def __init__(
+        self,
+        tables: Dataset,
+        catalog: Catalog,
+        new: Generation,
+        kept: Generation | None,
+        workers: list[psycopg.Connection],
+    ) -> None:
+        self._tables, self._catalog, self._new, self._kept, self._workers = tables, catalog, new, kept, workers
+        self._name_ids = rows.NameIds(catalog.connection, new)
+
+    def copy(self) -> None:
+        steps: dict[str, Callable[[psycopg.Connection], dict[str, int]]] = {"notes": self._copy_notes}
+        for kind in KINDS:
+            for number, part in self._tables.parts(kind).items():
+                steps[f"{kind.main} {number}"] = partial(self._copy_part, kind, number, part)
+        done = self._steps_done()
+        with Progress("Loading", len(steps)) as progress:
+            progress.skip(len(done.keys() & steps.keys()))
+            self._run([partial(self._once, name, step) for name, step in steps.items() if name not in done], progress)
+            if self._kept and _CARRY not in done:
+                carry = partial(update.carry_over, live=self._kept, new=self._new)
+                self._run([partial(self._once, _CARRY, carry)], progress)
+
+    def index(self) -> dict[str, int]:
+        """Build the indexes, the slowest first, and give each stored table's rows."""
+        counts: dict[str, int] = {}
+
+        def count(table: str, connection: psycopg.Connection) -> float:
+            (counts[table],) = connection.execute(f"SELECT count(*) FROM {self._new[table]}").fetchall()[0]
+            return 0
+
+        def cost(index: Index) -> int:
+            return index.weight * counts[index.table]
+
+        def create(index: Index, connection: psycopg.Connection) -> float:
+            name = quoted(self._new.name(f"{index.table}_{index.name}"))
+            kind = "UNIQUE INDEX" if index.unique else "INDEX"
+            connection.execute(f"CREATE {kind} IF NOT EXISTS {name} ON {self._new[index.table]} {index.definition}")
+            return cost(index)
+
+        def analyze(table: str, connection: psycopg.Connection) -> float:
+            connection.execute(f"SET default_statistics_target = {min(max(counts[table] // 20_000, 10), 100)}")
+            connection.execute(f"ANALYZE {self._new[table]}")
+            connection.execute(f"ALTER TABLE {self._new[table]} RESET (autovacuum_enabled)")
+            return 0
+
+        self._run([partial(count, table) for table in TABLES], None)
+        with Progress("Indexing", sum(map(cost, INDEXES))) as progress:
+            self._run([partial(create, index) for index in sorted(INDEXES, key=cost, reverse=True)], progress)
+            self._run([partial(analyze, table) for table in TABLES], progress)
+        return counts
+
+    def reconciled(self, stored: dict[str, int]) -> dict[str, Any]:
+        """The manifest with the database's counts, which must be Parquet's, less outdated rows, plus kept ones."""
+        steps, outdated = self._steps_done(), Counter[str]()
+        carried = steps.pop(_CARRY, {})
+        for each in steps.values():
+            outdated.update(each)
+        manifest = copy.deepcopy(self._tables.manifest)
+        for table in (*SCHEMAS, WIDE):
+            counts, found = manifest["counts"][table], stored[{LONG: ATTRIBUTES, WIDE: CELLS}.get(table, table)]
+            if found != (due := counts["parquet"] - outdated[table] + carried.get(table, 0)):
+                self._catalog.give_up(self._new)
+                raise SeqmillError(f"{table} got {found:,} rows where {due:,} are due; the database is unchanged")
+            counts |= {"postgresql": found, "older_than_database": outdated[table]}
+            counts |= {"kept_in_database": carried.get(table, 0)}
+        return manifest
+
+    def wide_columns(self) -> list[str]:
+        in_use = (
+            f"SELECT harmonized_name FROM {self._new[NAMES]} names, "
+            f"LATERAL (SELECT FROM {self._new[ATTRIBUTES]} WHERE name_id = names.name_id LIMIT 1) used"
+        )
+        with self._catalog.connection.transaction():
+            self._catalog.connection.execute("SET LOCAL enable_seqscan = off")
+            return pivot.column_names(name for (name,) in self._catalog.connection.execute(in_use))
+
+    def _copy_notes(self, connection: psycopg.Connection) -> dict[str, int]:
+        for table in NOTES:
+            rows.copy(connection, self._new[table], dataset.read(part_file(self._tables.folder, table, 0)))
+        return {}
+
+    def _copy_part(self, kind: Kind, number: int, part: Part, connection: psycopg.Connection) -> dict[str, int]:
+        """Gives the rows left out because the database has later updates of their records."""
+        files = part | ({WIDE: part_file(self._tables.folder, WIDE, number)} if kind is SAMPLES else {})
+        tables, outdated = {table: dataset.read(file) for table, file in files.items()}, {}
+        if self._kept and len(ids := update.outdated(connection, kind, tables[kind.main], self._kept)):
+            for table, each in tables.items():
+                tables[table] = each.filter(pc.invert(pc.is_in(each[kind.key], ids)))
+                outdated[table] = len(each) - len(tables[table])
+        tables = {table: each for table, each in tables.items() if len(each)}
+        for table, each in rows.stored(tables, self._name_ids, rows.first_value_id(self._new.number, number)).items():
+            rows.copy(connection, self._new[table], each)
+        return outdated
+
+    def _steps_done(self) -> dict[str, dict[str, int]]:
+        return dict(self._catalog.connection.execute(f"SELECT * FROM {self._new[STEPS]}").fetchall())
+
+    def _once(
+        self, name: str, step: Callable[[psycopg.Connection], dict[str, int]], connection: psycopg.Connection
+    ) -> float:
+        with connection.transaction():
+            connection.execute(f"INSERT INTO {self._new[STEPS]} VALUES (%s, %s)", [name, Jsonb(step(connection))])
+        return 1
+
+    def _run(self, steps: list[Step], progress: Progress | None) -> None:
+        idle = queue.SimpleQueue[psycopg.Connection]()
+        for connection in self._workers:
+            idle.put(connection)
+
+        def run(step: Step) -> float:
+            connection = idle.get()
+            try:
+                return step(connection)
+            finally:
+                idle.put(connection)
+
+        def cancel() -> None:
+            for connection in self._workers:
+                with suppress(psycopg.Error):
+                    connection.cancel_safe()
+
+        for amount in in_threads((partial(run, step) for step in steps), len(self._workers), cancel):
+            if progress:
+                progress.advance(amount)

@@ -1,0 +1,92 @@
+"""Downloading a dump: resuming a broken transfer, and noticing when the server has a newer file."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from seqmill.biosample.progress import Progress
+from seqmill.errors import SeqmillError
+
+_HEADERS = {"Accept-Encoding": "identity"}
+_TIMEOUT = 60
+_FRUITLESS_TRIES = 5
+
+
+def current_version(url: str, path: Path) -> str | None:
+    """What the server says of its file; if it cannot be asked, what it said of our copy, which then stays in use."""
+    try:
+        return _version(_head(url, timeout=10))
+    except requests.RequestException:
+        print(f"seqmill: {url} does not answer, so a newer file there would go unnoticed", file=sys.stderr)
+        return _recorded(path)
+
+
+def download(url: str, path: Path) -> None:
+    """Have `path` hold the server's present file. What a broken run has fetched is kept beside it, and reused."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial, fruitless = path.with_name(f".{path.name}.download"), 0
+    partial.touch()
+    while True:
+        before = partial.stat().st_size
+        try:
+            if _fetch(url, path, partial):
+                partial.replace(path)
+                return
+            problem = "the transfer ended early"
+        except requests.RequestException as error:
+            problem = str(error)
+            if error.response is not None and error.response.status_code < 500:
+                raise SeqmillError(f"{url}: {error.response.status_code} {error.response.reason}") from None
+        fruitless = 0 if partial.stat().st_size > before else fruitless + 1
+        if fruitless == _FRUITLESS_TRIES:
+            raise SeqmillError(f"{url}: {problem}; run again to resume")
+        time.sleep(2**fruitless - 1)
+
+
+def _fetch(url: str, path: Path, partial: Path) -> bool:
+    """Append what is missing to `partial`, and say whether it is then whole."""
+    head = _head(url, _TIMEOUT)
+    size, tag = int(head.get("Content-Length", -1)), head.get("ETag", "W/")
+    validator = head.get("Last-Modified") if tag.startswith("W/") else tag  # a weak tag cannot vouch for bytes
+    if not validator or _version(head) != _recorded(path):
+        partial.write_bytes(b"")
+        _record(path).write_text(json.dumps({"url": url, "version": _version(head)}))
+    have = partial.stat().st_size
+    if have == size:
+        return True
+    resuming = {"Range": f"bytes={have}-", "If-Range": validator} if have and have < size else {}
+    with requests.get(url, headers=_HEADERS | resuming, stream=True, timeout=_TIMEOUT) as reply:
+        reply.raise_for_status()
+        resumed = reply.status_code == requests.codes.partial_content
+        if not resumed and any(reply.headers.get(key) != head.get(key) for key in ("ETag", "Last-Modified")):
+            return False  # it changed this very moment
+        with partial.open("ab" if resumed else "wb") as file, Progress("Downloading", size) as progress:
+            progress.skip(have if resumed else 0)
+            for block in reply.iter_content(2**16):
+                progress.advance(file.write(block))
+    return size in (-1, partial.stat().st_size)
+
+
+def _head(url: str, timeout: float) -> Any:
+    reply = requests.head(url, headers=_HEADERS, allow_redirects=True, timeout=timeout)
+    reply.raise_for_status()
+    return reply.headers
+
+
+def _version(headers: Any) -> str:
+    return " ".join(headers.get(key, "") for key in ("ETag", "Last-Modified", "Content-Length"))
+
+
+def _record(path: Path) -> Path:
+    return path.with_name(f".{path.name}.json")
+
+
+def _recorded(path: Path) -> str | None:
+    try:
+        return json.loads(_record(path).read_text())["version"]
+    except (FileNotFoundError, ValueError):
+        return None

@@ -1,0 +1,178 @@
+"""Parsing XML into parts on disk. A part is whole or absent, so a rerun, or another node, does only the others."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqmill import __version__
+from seqmill.biosample import dataset, projects, samples, typed
+from seqmill.biosample.nodes import Nodes
+from seqmill.biosample.progress import Progress
+from seqmill.biosample.splitter import SAMPLE, Piece, Source, Splitter
+from seqmill.biosample.tables import PROJECTS, SAMPLES
+from seqmill.biosample.workers import in_processes
+from seqmill.errors import InputError
+
+PART_BYTES = 32 * 2**20  # of XML
+_SUMMARY = "part.json"
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that the parts depend on."""
+
+    files: Sequence[Path]
+    max_biosamples: int | None = None
+    envo: Path | None = None
+
+    def check(self) -> None:
+        """Refuse at once what can be told from the files' beginnings."""
+        for path in self.files:
+            if path.exists() and not path.is_file():
+                raise InputError(path, "is not a plain file; name the XML files themselves, gzipped or not")
+            Splitter(path)
+        typed.readers(self.envo)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.current_fingerprint()
+
+    def current_fingerprint(self) -> str:
+        paths = [*self.files, self.envo]
+        stamps = [path and (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+        return hashlib.sha256(repr((__version__, PART_BYTES, stamps, self.max_biosamples)).encode()).hexdigest()[:16]
+
+
+class Parts:
+    """The parts of one request, in a folder of `work`."""
+
+    def __init__(self, request: Request, work: Path) -> None:
+        self.request, self.folder = request, work / request.fingerprint
+        self._index = self.folder / "sources.json"
+
+    def parse(self, threads: int, share: int = 0, shares: int = 1) -> None:
+        """Make the missing parts whose number is `share` modulo `shares`. Each share reads through all the files."""
+        if self._index.exists() and all(folder.exists() for source in self.sources for folder in self.of(source)):
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        sources: list[dict[str, Any]] = []
+        total = sum(path.stat().st_size for path in self.request.files)
+        with Progress("Parsing", total / shares) as progress, ThreadPoolExecutor(1) as hasher:
+            failed = threading.Event()
+            hash_all = share == 0 and self.request.max_biosamples is None
+            digests = {path: hasher.submit(checksum, path, failed) for path in self.request.files if hash_all}
+            try:
+                for size in in_processes(self._tasks(share, shares, sources, progress), threads):
+                    progress.advance(size)
+            except BaseException:
+                failed.set()
+                raise
+        if self.request.current_fingerprint() != self.request.fingerprint:
+            raise InputError(", ".join(map(str, self.request.files)), "changed while being read")
+        if share == 0:
+            for source, path in zip(sources, self.request.files, strict=False):
+                # The checksum of a whole dump would make a partial load slow.
+                whole = digests[path].result() if digests else None if source["cut_short"] else checksum(path)
+                source["sha256"] = whole
+            draft = self._index.with_suffix(".partial")
+            draft.write_text(json.dumps(sources))
+            draft.replace(self._index)
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        return json.loads(self._index.read_text())
+
+    def of(self, source: dict[str, Any]) -> list[Path]:
+        return [self.folder / str(number) for number in range(*source["parts"])]
+
+    def _tasks(
+        self, share: int, shares: int, sources: list[dict[str, Any]], progress: Progress
+    ) -> Iterator[Callable[[], int]]:
+        number, left = 0, self.request.max_biosamples
+        for path in self.request.files:
+            splitter, first, read = Splitter(path, left), number, 0
+            for pieces in _batches(splitter):
+                size, read, folder = pieces[-1].read - read, pieces[-1].read, self.folder / str(number)
+                if number % shares == share and folder.exists():
+                    progress.skip(size)
+                elif number % shares == share:
+                    yield partial(_write_part, splitter.source, pieces, self.request.envo, folder, size)
+                number += 1
+            left = None if left is None else left - splitter.taken
+            about = {"path": str(path), "bytes": path.stat().st_size, "cut_short": splitter.cut_short}
+            sources.append(about | {"parts": [first, number]})
+
+
+def checksum(path: Path, abandoned: threading.Event | None = None) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while (block := file.read(2**20)) and not (abandoned and abandoned.is_set()):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def summary(folder: Path) -> dict[str, Any]:
+    """A part's `records`, `path_counts`, and the rows `superseded` within it."""
+    return json.loads((folder / _SUMMARY).read_text())
+
+
+def _batches(splitter: Splitter) -> Iterator[list[Piece]]:
+    batch, size = [], 0
+    for piece in splitter:
+        batch.append(piece)
+        size += len(piece.xml)
+        if size >= PART_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _write_part(source: Source, pieces: list[Piece], envo: Path | None, folder: Path, size: int) -> int:
+    nodes = Nodes(source, (pieces.pop(0) for _ in range(len(pieces))))  # each piece is let go once it is parsed
+    tables, superseded = _tables(nodes, envo) if nodes.count else ({}, Counter())
+    draft = Path(tempfile.mkdtemp(prefix="partial-", dir=folder.parent))
+    for name, table in tables.items():
+        if len(table):
+            dataset.write(table, draft / name)
+    counts = nodes.path_counts() if nodes.count else []
+    (draft / _SUMMARY).write_text(json.dumps({"records": nodes.count, "path_counts": counts, "superseded": superseded}))
+    if folder.exists():  # a job that was given up for dead has made it meanwhile
+        shutil.rmtree(draft)
+    else:
+        draft.rename(folder)
+    return size
+
+
+def _tables(nodes: Nodes, envo: Path | None) -> tuple[dict[str, pa.Table], Counter[str]]:
+    kind, extract = (SAMPLES, samples.extract) if nodes.source.record_tag == SAMPLE else (PROJECTS, projects.extract)
+    ids, found = extract(nodes)
+    # From here on a row is known by its id alone, so an id that repeats within the part must be settled now.
+    updated = pc.cast(found[kind.main]["last_update"], pa.int64()).fill_null(np.iinfo(np.int64).min).to_numpy()
+    latest_first = np.argsort(updated, kind="stable")[::-1]
+    keep = np.zeros(nodes.count, bool)
+    keep[latest_first[np.unique(ids.to_numpy()[latest_first], return_index=True)[1]]] = True
+    tables, superseded = {}, Counter[str]()
+    for name, columns in found.items():
+        records = np.asarray(columns.pop("record"))
+        table = pa.table({kind.key: ids.take(records), **columns})
+        table = table if keep.all() else table.filter(keep[records])
+        schema = kind.tables.get(name)
+        tables[name] = table.select(schema.names).cast(schema) if schema else table
+        superseded[name] = len(records) - len(table)
+    if kind is SAMPLES:
+        tables |= typed.derive(tables, envo)
+    return {name: tables[name] for name in kind.tables}, superseded

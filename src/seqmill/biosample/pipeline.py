@@ -1,0 +1,162 @@
+"""The whole job, as the command, the workflow's rules and the Python API ask for it."""
+
+import fcntl
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from seqmill import machine
+from seqmill.biosample.dataset import Dataset
+from seqmill.biosample.parts import Parts, Request
+from seqmill.biosample.tables import LONG, METADATA
+from seqmill.errors import InputError, SeqmillError
+from seqmill.files import StrPath, whole
+
+_WORK = "seqmill-biosample"  # inside a folder that the user names, so that clearing up takes nothing of theirs
+_MOST_THREADS = 16  # by default; one process cuts the XML, and feeds no more
+
+
+@dataclass(frozen=True)
+class Summary:
+    manifest: dict[str, Any]  # as in load.json
+    places: list[str]
+
+    def __str__(self) -> str:
+        counts = self.manifest["counts"]
+        samples, projects = counts[METADATA], counts["bioprojects"]
+        read = f"Read {samples['xml']:,} BioSamples" + (f" and {projects['xml']:,} BioProjects" * bool(projects["xml"]))
+        repeats = samples["repeated"] + projects["repeated"] + samples.get("older_than_database", 0)
+        lines = [f"{read}; {repeats:,} repeated, and the latest update of each was kept."]
+        for place, store in zip(self.places, ("parquet", "postgresql"), strict=False):
+            if place:
+                lines.append(f"{place}: {samples[store]:,} samples with {counts[LONG][store]:,} attributes.")
+        return "\n".join(lines)
+
+
+def ingest(
+    xml: Sequence[StrPath],
+    *,
+    out: StrPath | None = None,
+    dsn: str | None = None,
+    load: bool = False,
+    schema: str | None = None,
+    replace: bool = False,
+    max_biosamples: int | None = None,
+    envo: StrPath | None = None,
+    work: StrPath | None = None,
+    threads: int | None = None,
+    project: StrPath = ".",
+) -> Summary:
+    """What `seqmill biosample` does. It starts processes, so a script calls it under `if __name__ == "__main__"`."""
+    request = _request(xml, max_biosamples, envo)
+    threads = threads or min(machine.cores(), _MOST_THREADS)
+    folder = Path(out).resolve() if out else None
+    beside = folder or Path(project, "biosample")
+    scratch = Path(work, _WORK) if work else beside.with_name(f".{beside.name}.work")
+    if folder and not (dsn or load or schema):
+        with _claimed(scratch):
+            return Summary(_write_tables(request, folder, scratch, threads, replace=replace).manifest, [str(out)])
+
+    from seqmill import postgres
+    from seqmill.biosample.database import load as loading
+
+    with postgres.database(project, dsn) as url, _claimed(scratch):
+        loading.check(url, schema)  # now, not after an hour of parsing
+        tables = _write_tables(
+            request,
+            folder or scratch / "tables",
+            scratch,
+            threads,
+            replace=replace or not folder,
+            with_views=bool(folder),
+        )
+        manifest = loading.load(tables, url, schema=schema, replace=replace, threads=threads)
+    private = postgres.configured_dsn(project, dsn) is None
+    place = "The project's database (`seqmill db psql` opens it)" if private else f"The {postgres.describe(url)}"
+    return Summary(manifest, [str(out or ""), place])
+
+
+def parse_share(
+    xml: Sequence[StrPath],
+    *,
+    share: int,
+    shares: int,
+    work: StrPath,
+    threads: int,
+    max_biosamples: int | None = None,
+    envo: StrPath | None = None,
+) -> None:
+    """Do one node's share of the parsing, for `ingest` with the same arguments to find in `work`."""
+    Parts(_request(xml, max_biosamples, envo), Path(work, _WORK, "parts")).parse(threads, share, shares)
+
+
+def load_tables(tables: StrPath, record: StrPath, *, dsn: str | None, schema: str | None, threads: int) -> None:
+    """Have the project's database hold just the folder `tables`, and write the reconciled counts to `record`."""
+    from seqmill import postgres
+    from seqmill.biosample.database.load import load
+
+    with postgres.database(".", dsn) as url:
+        manifest = load(Dataset(Path(tables)), url, schema=schema, replace=True, threads=threads)
+    with whole(record) as new:
+        new.write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def _request(xml: Sequence[StrPath], max_biosamples: int | None, envo: StrPath | None) -> Request:
+    request = Request([Path(path) for path in xml], max_biosamples, Path(envo) if envo else None)
+    request.check()
+    return request
+
+
+def _write_tables(
+    request: Request, out: Path, work: Path, threads: int, *, replace: bool, with_views: bool = True
+) -> Dataset:
+    """Parse what `work` does not hold yet, and write or update the folder of tables `out`."""
+    from seqmill.biosample.assemble import ENTRIES, assemble
+
+    earlier = None
+    if out.is_mount():
+        raise InputError(out, "is a disk of its own, which cannot be swapped whole; name a new folder on it")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        earlier = Dataset(out)
+        if others := sorted(entry.name for entry in out.iterdir() if entry.name not in ENTRIES | {".DS_Store"}):
+            raise InputError(out, f"is replaced whole, but holds {others[0]}, which seqmill did not write; move it")
+        try:
+            earlier.verify()
+            same = earlier.manifest["fingerprint"] == request.fingerprint
+            if same and not (replace and earlier.manifest["earlier_sources"]):
+                return earlier
+        except InputError:
+            if not replace:
+                raise
+    parts = Parts(request, work / "parts")
+    for other in parts.folder.parent.glob("*"):  # of inputs that have changed since
+        if other != parts.folder:
+            shutil.rmtree(other)
+    with whole(out, inputs=request.files) as new:
+        parts.parse(threads)
+        assemble(parts, None if replace else earlier, new, threads, with_views=with_views)
+    shutil.rmtree(parts.folder.parent)
+    return Dataset(out)
+
+
+@contextmanager
+def _claimed(work: Path) -> Iterator[None]:
+    """Own the work folder, which is kept only for as long as a rerun could resume from it."""
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SeqmillError(f"{work}: another run is using it") from None
+        except OSError:  # some cluster file systems are mounted without locks
+            pass
+        try:
+            yield
+        except InputError:  # mending the input starts the work anew
+            shutil.rmtree(work, ignore_errors=True)
+            raise
+        shutil.rmtree(work, ignore_errors=True)

@@ -1,0 +1,133 @@
+"""Cutting XML between records into small documents that can be parsed anywhere, whatever the file's layout."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from xopen import xopen
+
+from seqmill.errors import InputError
+
+BLOCK_BYTES = 256 * 1024  # its tree stays in the processor's cache
+RECORD_LIMIT = 64 * 2**20
+
+SAMPLE = "BioSample"
+_RECORD_OF_SET = {"BioSampleSet": SAMPLE, "PackageSet": "Package", "RecordSet": "DocumentSummary"}
+_SET_OF_RECORD = {SAMPLE: "BioSampleSet", "DocumentSummary": "RecordSet"}
+
+# A DOCTYPE is matched only to be left out, so the parser never learns of an entity.
+PROLOG = rb"""(?:\s++|\xef\xbb\xbf|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*)?>)*+"""
+_ROOT = re.compile(PROLOG + rb"(?=<([\w:.-]+))", re.S)
+_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+_OPAQUE = rb"<!--.*?(?:-->|\Z)|<!\[CDATA\[.*?(?:\]\]>|\Z)|<\?.*?(?:\?>|\Z)"  # where an end tag is mere text
+_START_TAG = re.compile(rb"<[^>]*>")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    set_tag: str
+    record_tag: str
+    encoding: str
+
+
+class Piece(NamedTuple):
+    """Whole records inside their set's tags."""
+
+    xml: bytes
+    line: int  # of the file, where the piece begins
+    read: int  # bytes of the file read so far, as it lies on disk
+
+
+class Splitter:
+    """The pieces of one file. At most `limit` BioSamples are taken, and `taken` then says how many."""
+
+    def __init__(self, path: Path, limit: int | None = None) -> None:
+        self.path, self.taken, self.cut_short = path, 0, False
+        with path.open("rb") as file:
+            head = next(self._blocks(file), b"")
+        root = _ROOT.match(head)
+        if not root:
+            raise InputError(path, "is not XML in UTF-8 or Latin-1" if head.strip() else "is empty")
+        tag = root[1].decode()
+        self._wrapped, self._start = tag in _RECORD_OF_SET, root.end()
+        set_tag = tag if self._wrapped else _SET_OF_RECORD.get(tag)
+        if not set_tag:
+            said = re.search(rb"<error[^>]*>([^<]+)", head, re.I)
+            cause = f"holds the server's error: {said[1].decode(errors='replace').strip()}" if said else None
+            raise InputError(path, cause or f"is not BioSample or BioProject XML: it begins with <{tag}>")
+        encoding = _ENCODING.search(head, 0, root.end())
+        self.source = Source(path, set_tag, _RECORD_OF_SET[set_tag], encoding[1].decode() if encoding else "UTF-8")
+        self._limit = limit if self.source.record_tag == SAMPLE else None
+        self._end_tag = f"</{self.source.record_tag}".encode()
+        self._ends = re.compile(_OPAQUE + rb"|(" + self._end_tag + rb"\s*>)", re.S)
+
+    def __iter__(self) -> Iterator[Piece]:
+        closing = f"</{self.source.set_tag}>".encode()
+        with self.path.open("rb") as file:
+            blocks = self._blocks(file)
+            head = next(blocks)
+            line, pending = 1 + head.count(b"\n", 0, self._start), head[self._start :]
+            opening = f"<{self.source.set_tag}>".encode()
+            if self._wrapped and (tag := _START_TAG.match(pending)):
+                opening, pending = b" ".join(tag[0].split()), pending[tag.end() :]  # it may declare namespaces
+                line += tag[0].count(b"\n")
+            while True:
+                if cut := self._last_end(pending):
+                    yield Piece(b"".join((opening, memoryview(pending)[:cut], closing)), line, self._read)
+                    line += pending.count(b"\n", 0, cut)
+                    pending = pending[cut:]
+                if self.taken == self._limit:
+                    self.cut_short = True
+                    return
+                if len(pending) > RECORD_LIMIT:
+                    raise InputError(self.path, f"a record is over {RECORD_LIMIT >> 20} MB long", f"line {line}")
+                waiting = len(pending)
+                for block in blocks:  # doubling, so that a long record is not searched again for every block
+                    pending += block
+                    if len(pending) >= 2 * waiting:
+                        break
+                if len(pending) == waiting:
+                    break
+            # The file must bring its own closing tag: that is how one cut off between records is caught.
+            yield Piece(opening + pending + (b"" if self._wrapped else closing), line, self._read)
+
+    def _last_end(self, xml: bytes) -> int:
+        """The offset after the last whole record, or 0."""
+        if self._limit is None and not _has_opaque(xml):
+            at = len(xml)
+            while (at := xml.rfind(self._end_tag, 0, at)) >= 0:
+                if end := self._ends.match(xml, at):
+                    return end.end()
+            return 0
+        ends = [match.end() for match in self._ends.finditer(xml) if match[1]]
+        if self._limit is not None:
+            ends = ends[: self._limit - self.taken]
+            self.taken += len(ends)
+        return ends[-1] if ends else 0
+
+    def _blocks(self, file: BinaryIO) -> Iterator[bytes]:
+        try:
+            with xopen(file, "rb", threads=0) as stream:
+                while block := stream.read(BLOCK_BYTES):
+                    self._read = file.tell()
+                    yield block
+        except Exception as error:  # each decompressor has errors of its own
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise InputError(self.path, f"the compressed data is cut off or damaged ({error})") from None
+
+
+def _has_opaque(xml: bytes) -> bool:
+    return has_markup(xml, b"!") or has_markup(xml, b"?")
+
+
+def has_markup(xml: bytes, mark: bytes) -> bool:
+    """Whether `<` is ever followed by `mark`. Searching for the rare byte alone is many times faster."""
+    at = 0
+    while (at := xml.find(mark, at + 1)) > 0:
+        if xml[at - 1 : at] == b"<":
+            return True
+    return False

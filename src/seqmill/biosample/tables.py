@@ -1,0 +1,95 @@
+"""The tables and their columns, alike in Parquet and PostgreSQL. docs/biosample-tables.md says what they mean."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+FORMAT = 1  # of a folder of tables and of a loaded database; raise it when either changes
+
+METADATA = "non_attribute_metadata"
+LONG = "ncbi_attributes_all_long"
+WIDE = "ncbi_attributes_harmonized_wide"
+LONG_WITH_ACCESSIONS = "ncbi_attributes_all_long_with_accessions"
+PLUS = "attributes_plus"
+
+_TYPES = {
+    "": pa.string(),
+    "int4": pa.int32(),
+    "int8": pa.int64(),
+    "float8": pa.float64(),
+    "bool": pa.bool_(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us"),
+}
+SQL_TYPES = {arrow: name or "text" for name, arrow in _TYPES.items()}
+
+
+def _schema(columns: str) -> pa.Schema:
+    """From words of the form `name` (text) or `name:type`."""
+    return pa.schema([(name, _TYPES[kind]) for name, _, kind in (word.partition(":") for word in columns.split())])
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Samples or projects: the tables that hold one are replaced together when a later update of it comes."""
+
+    key: str
+    main: str  # the table with a row for each, its accession and its last_update
+    tables: dict[str, pa.Schema]
+
+
+def _kind(key: str, main: str, columns: dict[str, str]) -> Kind:
+    return Kind(key, main, {name: _schema(f"{key}:int8 {words}") for name, words in columns.items()})
+
+
+SAMPLES = _kind(
+    "raw_id",
+    "sample_records",
+    {
+        METADATA: """accession bp_id contributors model owner_abbreviation owner_text owner_url package package_name
+            paragraph prefixed_id primary_id samp_name sra_id status status_date synonym table_caption taxonomy_id
+            taxonomy_name title""",
+        LONG: "attribute_name harmonized_name display_name unit value",
+        "sample_records": """accession access submission_date:timestamp publication_date:timestamp
+            last_update:timestamp is_reference:bool organism_name sample_name curation_status curation_date""",
+        "sample_ids": "db db_label is_primary:bool is_hidden:bool value",
+        "sample_links": "type target label submission_id value bioproject_id:int8",
+        "comment_table_cells": "table_number:int4 class caption row_number:int4 column_number:int4 header value",
+        "antibiograms": """antibiotic resistance_phenotype measurement_sign measurement measurement_value:float8
+            measurement_units laboratory_typing_method laboratory_typing_platform vendor
+            laboratory_typing_method_version_or_reagent dst_media dst_method critical_concentration testing_standard""",
+        "sample_measurements": "harmonized_name value minimum:float8 maximum:float8 unit missing problem",
+        "sample_collection_dates": "value start_date:date end_date:date precision missing problem",
+        "sample_coordinates": "value latitude:float8 longitude:float8 missing problem",
+        "sample_countries": "value country country_code locality missing problem",
+        "sample_environments": "harmonized_name value envo_id envo_label obsolete:bool missing problem",
+        "sample_checklists": "source value checklist extension version",
+        "sample_keywords": "keyword",
+    },
+)
+PROJECTS = _kind(
+    "bioproject_id",
+    "bioprojects",
+    {
+        "bioprojects": """accession archive name title description data_type sample_scope material capture method
+            taxonomy_id organism_name organization publication_ids grant_ids locus_tag_prefix parent_accessions access
+            release_date:timestamp submission_date:timestamp last_update:timestamp"""
+    },
+)
+KINDS = (SAMPLES, PROJECTS)
+
+# About a load, not about any one record.
+NOTES = {"path_counts": _schema("path item count:int8 loaded:bool"), "missing_terms": _schema("term reason")}
+
+SCHEMAS = SAMPLES.tables | PROJECTS.tables | NOTES
+
+# The elements that must each have become one row.
+SOURCE_PATHS = {
+    METADATA: ["BioSample"],
+    LONG: ["BioSample/Attributes/Attribute"],
+    "sample_records": ["BioSample"],
+    "sample_ids": ["BioSample/Ids/Id"],
+    "sample_links": ["BioSample/Links/Link"],
+    "comment_table_cells": [f"BioSample/Description/Comment/Table/{path}/Cell" for path in ("Header", "Body/Row")],
+    "bioprojects": ["Package", "DocumentSummary"],
+}

@@ -1,0 +1,86 @@
+"""The env_* fields as terms of the Environment Ontology, by id, label or exact synonym."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from xopen import xopen
+
+from seqmill.biosample.values import AMBIGUOUS, Unread
+from seqmill.errors import InputError
+
+_ID = re.compile(r"(?:https?://purl\.obolibrary\.org/obo/)?ENVO ?[:_]? ?(\d+)", re.I)
+_NO_TERM = "not an ENVO term"
+
+
+class Term(NamedTuple):
+    envo_id: str
+    envo_label: str
+    obsolete: bool
+
+
+class Ontology:
+    def __init__(self, obo: Path) -> None:
+        with xopen(obo, "rb", threads=0) as file:
+            stanzas = re.split(r"^(?=\[)", file.read().decode(errors="replace"), flags=re.M)
+        self._terms: dict[str, Term] = {}
+        self._successors: dict[str, str] = {}
+        self._names: dict[str, set[str]] = {}
+        labels, synonyms = defaultdict(set), defaultdict(set)
+        for stanza in stanzas:
+            tags = defaultdict(list)
+            for tag, value in re.findall(r"^(\w+): *(.*?)(?: [!{].*)?\s*$", stanza, re.M):
+                tags[tag].append(value)
+            if not (stanza.startswith("[Term]") and tags["name"] and "".join(tags["id"]).startswith("ENVO:")):
+                continue
+            term = Term(tags["id"][0], tags["name"][0].replace("\\", ""), "true" in tags["is_obsolete"])
+            self._terms |= dict.fromkeys([*tags["alt_id"], term.envo_id], term)
+            if len(tags["replaced_by"]) == 1:
+                self._successors[term.envo_id] = tags["replaced_by"][0]
+            label = _plain(term.envo_label).removeprefix("obsolete ")
+            exact = {_plain(name) for name in re.findall(r'^synonym: "(.*)" EXACT', stanza, re.M)}
+            self._names[term.envo_id] = {label, *exact}
+            labels[label].add(term.envo_id)
+            for name in exact:
+                synonyms[name].add(term.envo_id)
+        if not self._terms:
+            raise InputError(obo, "holds no ENVO terms; it should be ENVO's file in OBO format, envo.obo")
+        self._by_name = {**synonyms, **labels}
+
+    def read(self, text: str) -> list[Term]:
+        """One term, or several between `|` or `;`, all of which must be known."""
+        try:
+            return [self._term(text)]
+        except Unread:
+            parts = [part for part in re.split(r"[|;]|(?<=[\])]),", text) if part.strip()]
+            if len(parts) < 2:
+                raise
+        return list(dict.fromkeys(map(self._term, parts)))
+
+    def _term(self, text: str) -> Term:
+        ids = {f"ENVO:{digits}" for digits in _ID.findall(text)}
+        label = _plain(re.sub(r"(?i)\benvo[:_]", " ", _ID.sub(" ", text)))
+        named = {self._current(each) for each in self._by_name.get(label, ())}
+        if not ids:
+            named = {term for term in named if not term.obsolete} or named
+            if len(named) != 1:
+                raise Unread(AMBIGUOUS if named else _NO_TERM)
+            return named.pop()
+        if len(ids) > 1:
+            raise Unread(AMBIGUOUS)
+        if not (given := self._terms.get(ids.pop())):
+            raise Unread(_NO_TERM)
+        term = self._current(given.envo_id)
+        # Ids get dragged down a spreadsheet's column, so a label beside one must agree with it.
+        if label and term not in named and label not in self._names[given.envo_id]:
+            raise Unread(AMBIGUOUS)
+        return term
+
+    def _current(self, envo_id: str) -> Term:
+        """The term, or the one that replaces it."""
+        return self._terms.get(self._successors.get(envo_id, ""), self._terms[envo_id])
+
+
+def _plain(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.lower()))
