@@ -28,6 +28,9 @@ class Settings:
     memory: int | str = "2G"
     tmp_dir: Path | None = None
     batch_bytes: int | None = None  # follows from memory and threads, unless a test wants many tiny batches
+    engine: str = "local"  # or "spark"
+    spark_master: str | None = None  # by default spark-submit's, or else this machine
+    spark_conf: Mapping[str, str] = field(default_factory=dict)
 
 
 class Channel(ABC):

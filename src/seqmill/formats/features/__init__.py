@@ -1,0 +1,1 @@
+"""Features of a genome: BED, GFF3 and their dataset."""

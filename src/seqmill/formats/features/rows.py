@@ -1,0 +1,43 @@
+"""Lines of a delimited file as columns, with errors that name the line."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqmill.engine.arrays import is_valid, numbers, wrap
+from seqmill.formats.lines import Lines
+
+
+class Rows:
+    """The lines that do not match `skipped`, cut at a separator, or at any run of blanks if that is None."""
+
+    def __init__(self, lines: Lines, separator: str | None, skipped: str) -> None:
+        text = pc.ascii_trim(lines.array(), " \t\n")
+        self._lines = lines
+        self._line_of_row = np.flatnonzero(~numbers(pc.match_substring_regex(text, skipped)))
+        self._text = text.take(wrap(self._line_of_row))
+        cells = pc.split_pattern(self._text, separator) if separator else pc.ascii_split_whitespace(self._text)
+        self._cells, self._offsets = pc.ascii_trim(cells.values, " "), numbers(cells.offsets)
+        self.widths = np.diff(self._offsets)
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def require(self, holds: np.ndarray, cause: str) -> None:
+        if not holds.all():
+            row = int(holds.argmin())
+            raise self._lines.error(int(self._line_of_row[row]), f"{cause}: {self._text[row].as_py()[:80]!r}")
+
+    def texts(self, column: int, missing: str = r"^\.?$") -> pa.Array:
+        cells = self._cells.take(wrap(self._offsets[:-1] + column, self.widths > column))
+        return cells.take(wrap(np.arange(len(self)), ~numbers(pc.match_substring_regex(cells, missing))))
+
+    def positions(self, column: int, name: str) -> np.ndarray:
+        cells = pc.ascii_trim(self.texts(column), '"')
+        self.require(numbers(pc.match_substring_regex(cells, r"^\d{1,18}$")), f"the {name} is not a whole number")
+        return numbers(cells.cast(pa.int64()))
+
+    def names(self, column: int, name: str) -> pa.Array:
+        cells = pc.ascii_trim(self.texts(column), '"')
+        self.require(is_valid(cells), f"the {name} is missing")
+        return cells

@@ -1,0 +1,1 @@
+"""Variants and genotypes: VCF, BCF and their dataset."""

@@ -1,0 +1,66 @@
+"""A VCF's header: its text, which is kept as it is, and what it declares."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from seqmill.errors import InputError
+
+FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
+ATTRIBUTE = re.compile(r'\s*([^=,]+)=("(?:[^"\\]|\\.)*"|[^,]*),?')
+
+
+class Declaration(NamedTuple):
+    """Of an INFO or FORMAT field."""
+
+    number: str
+    type: str
+
+
+@dataclass(frozen=True)
+class Header:
+    lines: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, lines: list[str], path: str) -> "Header":
+        header = cls(tuple(line for line in lines if line.strip()))
+        if not header.lines or not header.lines[0].startswith("##fileformat=VCF"):
+            raise InputError(path, "is not VCF: it does not start with ##fileformat=VCF")
+        columns, place = header.lines[-1].rstrip().split("\t"), f"line {len(lines)}"
+        if columns[:8] != FIXED_COLUMNS or columns[8:9] not in ([], ["FORMAT"]):
+            raise InputError(path, f"the header must end with {' '.join(FIXED_COLUMNS)}, separated by tabs", place)
+        if "" in header.samples:
+            raise InputError(path, "a sample has no name", place)
+        if repeated := [name for name, count in Counter(header.samples).items() if count > 1]:
+            raise InputError(path, f"two samples are named {repeated[0]}", place)
+        return header
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{line}\n" for line in self.lines)
+
+    @cached_property
+    def samples(self) -> list[str]:
+        return self.lines[-1].rstrip().split("\t")[9:]
+
+    @cached_property
+    def contigs(self) -> dict[str, int | None]:
+        """Their lengths, where stated. A file may use contigs that it does not declare."""
+        lengths = {name: entry.get("length", "") for name, entry in self.entries("contig").items()}
+        return {name: int(length) if length.isdecimal() else None for name, length in lengths.items()}
+
+    def declared(self, kind: str) -> dict[str, Declaration]:
+        entries = self.entries(kind).items()
+        return {name: Declaration(entry.get("Number", "."), entry.get("Type", "String")) for name, entry in entries}
+
+    def entries(self, kind: str) -> dict[str, dict[str, str]]:
+        """By ID. As in htslib, the first of two with one ID counts."""
+        found: dict[str, dict[str, str]] = {}
+        for line in self.lines:
+            if line.startswith(prefix := f"##{kind}=<"):
+                entry = dict(ATTRIBUTE.findall(line.removeprefix(prefix).rstrip().removesuffix(">")))
+                if "ID" in entry:
+                    found.setdefault(entry["ID"], entry)
+        return found
