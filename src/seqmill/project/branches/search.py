@@ -1,0 +1,128 @@
+"""What the search rules look up: each search's files, and its chunks once they are planned."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from seqmill.project import programs
+from seqmill.project.plan import Plan, refusing
+from seqmill.project.rules import gigabytes
+from seqmill.search import chunks
+from seqmill.search.command import split
+from seqmill.search.groups import read_groups
+from seqmill.search.named import NamedSearch
+from seqmill.search.scatter import PLAN
+
+WORK = "results/search/work"
+INDEXES = "results/search/indexes"  # of the databases that were given as FASTA or plain HMMs
+_MOST_THREADS = 8
+
+
+class Searches:
+    """The configured searches, checked, and the reverse of each that is reciprocal."""
+
+    def __init__(self, plan: Plan, section: Mapping[str, Any]) -> None:
+        self.queries = plan.input(section["queries"], "search.queries")
+        with refusing():
+            self.forward = [NamedSearch.from_config(*entry) for entry in section["searches"].items()]
+            self.mafft_options = split(section["mafft_options"])
+        for search in self.forward:
+            if not search.finds_domains:
+                program = search.program.split()[0]
+                plan.require_programs(f"{program}+" if programs.find(f"{program}+") else program)
+            if Path(search.database).is_file():
+                plan.input(search.database, f"search.searches.{search.name}.database")
+            plan.check(lambda search: search.open(INDEXES).files, search)
+        self.reciprocal = [search for search in self.forward if search.reciprocal]
+        reverse = [search.reverse(f"{WORK}/{search.name}.reverse/queries.fa") for search in self.reciprocal]
+        self._all = {search.name: search for search in (*self.forward, *reverse)}
+        self.groups = section.get("groups") and plan.input(section["groups"], "search.groups")
+        if self.groups:
+            plan.require_programs("mafft")
+            if Path(self.groups).exists():  # not a download yet to come
+                plan.check(read_groups, self.groups)
+
+    def names(self, *, domains: bool) -> list[str]:
+        return [search.name for search in self.forward if search.finds_domains == domains]
+
+    def result(self, name: str) -> str:
+        return f"results/search/{name}.{self._all[name].suffix}"
+
+    def settings(self, wildcards: Any) -> dict[str, Any]:
+        return asdict(self._all[wildcards.name])
+
+    def queries_of(self, wildcards: Any) -> dict[str, str]:
+        """A split's inputs. It waits for the queries' table, which refuses repeated names."""
+        search = self._all[wildcards.name]
+        if search in self.forward:
+            return {"queries": self.queries, "checked": "results/search/queries.parquet"}
+        return {"queries": f"{WORK}/{search.name}/subjects.fa", "database": search.database}
+
+    def state(self, wildcards: Any) -> list[str]:
+        """What changes with the database and the program's version. Under conda, Snakemake follows the latter."""
+        search = self._all[wildcards.name]
+        with refusing():
+            program = search.open(INDEXES)
+            is_here = search.finds_domains or programs.find(program.name) or programs.find(f"{program.name}+")
+            return [program.files_state if search in self.forward else "", program.version if is_here else ""]
+
+    def chunk_results(self, checkpoints: Any) -> Callable[[Any], list[str]]:
+        def results(wildcards: Any) -> list[str]:
+            checkpoints.search_split.get(name=wildcards.name)
+            kind = self._all[wildcards.name].open(INDEXES).output
+            parts = chunks.Store(Path(WORK, wildcards.name)).parts(_planned(wildcards.name)[0], kind)
+            return list(dict.fromkeys(str(part.result) for part in parts))
+
+        return results
+
+    def chunk_seconds(self, wildcards: Any, _: object = None) -> float:
+        return _planned(wildcards.name)[1].get(wildcards.digest, 0)
+
+    def chunk_threads(self, wildcards: Any) -> int:
+        """Several only where the chunks are too few to fill a machine, and long enough to gain."""
+        program = self._all[wildcards.name].open(INDEXES)
+        if not program.can_thread:
+            return program.own_threads or 1
+        share = _MOST_THREADS if program.name == "diamond" else _MOST_THREADS // len(_planned(wildcards.name)[1])
+        return max(1, min(share, math.ceil(self.chunk_seconds(wildcards) / 2)))
+
+    def database_mb(self, wildcards: Any) -> float:
+        return _megabytes(self._all[wildcards.name]) if self._all[wildcards.name] in self.forward else 0
+
+    def database_seconds(self, wildcards: Any, _: object = None) -> float:
+        """To index it, or to read it through."""
+        return 1 + self.database_mb(wildcards) / 20
+
+    def alignment_seconds(self, *_: object) -> float:
+        """About half a second for each three rows of the table."""
+        return 1 + gigabytes([self.groups]) * 1e9 / 200
+
+    def alignment_threads(self, _: object) -> int:
+        return min(2 * _MOST_THREADS, math.ceil(self.alignment_seconds()))
+
+    def chunk_mb(self, wildcards: Any, _: object = None) -> float:
+        """BLAST maps its database, and gets by on a part of a large one. DIAMOND takes up to six times its block."""
+        program = self._all[wildcards.name].program
+        if program.startswith("diamond"):
+            return 2000 + min(14_000, 8 * self.database_mb(wildcards))
+        return 1000 + (0 if program == "hmmscan" else min(7000, self.database_mb(wildcards)))
+
+
+@cache
+def _megabytes(search: NamedSearch) -> float:
+    return sum(file.stat().st_size for file in search.open(INDEXES).files) / 1e6
+
+
+def _planned(name: str) -> tuple[chunks.Plan, dict[str, float]]:
+    path = Path(WORK, name, PLAN)
+    return _loaded(path, path.stat().st_mtime_ns)
+
+
+@cache
+def _loaded(path: Path, _modified: int) -> tuple[chunks.Plan, dict[str, float]]:
+    """A plan and its chunks' seconds, read once however many jobs ask."""
+    plan = chunks.Plan.load(path)
+    return plan, {chunk.digest: chunk.seconds for chunk in plan.chunks}

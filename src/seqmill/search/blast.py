@@ -1,0 +1,215 @@
+"""The BLAST+ programs: which commands can be split, and where BLAST's own batches of queries end."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from seqmill.errors import InputError, SeqmillError
+from seqmill.search import blast_database, blast_formats, fasta
+from seqmill.search.chunks import Part, Sizing
+from seqmill.search.databases import built_once, digest, fingerprint
+from seqmill.search.fasta import Record
+from seqmill.search.processes import feed, locate, output_of
+from seqmill.search.program import Program, log, option_values, refuse_options, with_value
+
+NUCLEOTIDES = "ACGTUNRYKMSWBDHV"
+
+
+class Flavour(NamedTuple):
+    queries: str
+    database: str
+    batch: int  # residues; blastn's follows the hits of the batch before, so it cannot be foreseen
+    seconds: float  # roughly, for one residue against one byte of database
+
+
+FLAVOURS = {
+    "blastn": Flavour("nucl", "nucl", 1, 1e-12),
+    "blastp": Flavour("prot", "prot", 10_000, 2e-11),
+    "blastx": Flavour("nucl", "prot", 10_002, 2e-11),
+    "tblastn": Flavour("prot", "nucl", 20_000, 1e-10),
+    "tblastx": Flavour("nucl", "nucl", 10_002, 2e-10),
+    "rpsblast": Flavour("prot", "prot", 10_000, 1e-12),
+    "rpstblastn": Flavour("nucl", "prot", 10_000, 1e-12),
+}
+_REFUSED = {
+    "-query": "give the queries to seqmill with -i",
+    "-out": "give the output to seqmill with -o",
+    "-remote": "NCBI's servers ask for one search at a time",
+    "-html": "each chunk would be a page of its own; use another format",
+    "-query_loc": "it is meant for one query, and shifts BLAST's batches",
+    "-in_pssm": "the matrix is the one query",
+    "-import_search_strategy": "a strategy brings its own queries and database",
+    "-export_search_strategy": "a strategy describes one whole run",
+}
+_ASN1 = "its ASN.1 numbers the queries anew in each chunk"
+_FILE_A_QUERY = "it writes a file for each query"
+_REFUSED_FORMATS = {
+    8: f"{_ASN1}; use 5, 15 or 16",
+    9: f"{_ASN1}; use 5, 15 or 16",
+    11: f"{_ASN1}, and holds one archive a batch; use 5, 15 or 16",
+    12: f"{_ASN1}; use 15 for JSON",
+    13: f"{_FILE_A_QUERY}; 15 is the same JSON in one file",
+    14: f"{_FILE_A_QUERY}; 16 is the same XML in one file",
+}
+_SETTINGS_FROM_ENVIRONMENT = ("BATCH_SIZE", "CHUNK_SIZE", "OVERLAP_CHUNK_SIZE", "OLD_FSC", "BL2SEQ_LEGACY")
+
+
+class Database(NamedTuple):
+    name: str
+    files: list[Path]
+    is_fasta: bool  # with no index of the user's
+
+
+class Blast(Program):
+    def __init__(self, words: Sequence[str], indexes: Path) -> None:
+        super().__init__(words, indexes)
+        self.flavour = FLAVOURS[self.name]
+        self.molecule = self.flavour.queries
+        self.options = {name: " ".join(values) for name, values in option_values(words[1:]).items()}
+        refuse_options(self.name, self.options, _REFUSED)
+        if bool(self.options.get("-db")) == bool(self.options.get("-subject")):
+            raise SeqmillError(f"{self.name} needs either -db or -subject")
+        number, *self._fields = self.options.get("-outfmt", "0").split() or [""]
+        self.outfmt = int(number) if number.isdecimal() else -1
+        if self.outfmt not in blast_formats.LAYOUTS:
+            reason = _REFUSED_FORMATS.get(self.outfmt, "it is not a format that seqmill can merge")
+            raise SeqmillError(f"{self.name} -outfmt {number} cannot be run in chunks: {reason}")
+        threads = self.options.get("-num_threads", "")
+        self.own_threads = int(threads) if threads.isdecimal() else 0
+        self.can_thread = not ({"-num_threads", "-mt_mode", "-subject"} & set(self.options) or "rps" in self.name)
+
+    def settings(self) -> object:
+        return super().settings(), [os.environ.get(name) for name in _SETTINGS_FROM_ENVIRONMENT]
+
+    @cached_property
+    def version(self) -> str:
+        return output_of(locate(self.words[0]), "-version")
+
+    @cached_property
+    def files(self) -> list[Path]:
+        if (subject := self.options.get("-subject")) and not Path(subject).is_file():
+            raise InputError(subject, "there is no such file (named by -subject)")
+        named = [
+            folder / value
+            for name, value in self.options.items()
+            if name.endswith(("list", "-subject", "_masker_db", "-matrix"))
+            for folder in self._folders
+        ]
+        if masking := self.options.get("-filtering_db"):
+            named += blast_database.find(masking, "nucl", self._folders)
+        indexed = [file for database in self.databases for file in database.files]
+        return indexed + [file for file in named if file.is_file()] + blast_database.taxonomy(self._folders)
+
+    @cached_property
+    def _folders(self) -> list[Path]:
+        return blast_database.search_path()
+
+    @cached_property
+    def databases(self) -> list[Database]:
+        value = self.options.get("-db", "")
+        if " " in value and (with_spaces := self._database(value)):
+            return [with_spaces]
+        return [self._database(name) or self._missing(name) for name in blast_database.names_in(value)]
+
+    def _database(self, name: str) -> Database | None:
+        if files := blast_database.find(name, self.flavour.database, self._folders):
+            return Database(name, files, is_fasta=False)
+        return Database(name, [Path(name)], is_fasta=True) if Path(name).is_file() and "rps" not in self.name else None
+
+    def _missing(self, name: str) -> Database:
+        kinds = {"prot": "protein", "nucl": "nucleotide"}
+        wanted = kinds.pop(self.flavour.database)
+        other, other_kind = kinds.popitem()
+        if blast_database.find(name, other, self._folders):
+            raise InputError(name, f"this is a {other_kind} database, and {self.name} needs a {wanted} one")
+        kind = "profile database" if "rps" in self.name else f"{wanted} database or FASTA file"
+        raise InputError(name, f"there is no {kind} of this name, here or in BLASTDB")
+
+    def _index(self, database: Database) -> Path:
+        """The index that we keep of a FASTA."""
+        source, molecule = database.files[0], self.flavour.database
+
+        def build(folder: Path) -> None:
+            log.info(f"Indexing {source} into {self.indexes}")
+            require_molecule(source, molecule, self.name)
+            maker = [self.companion("makeblastdb"), "-dbtype", molecule, "-title", database.name, "-out", name]
+            feed(maker, map(bytes, fasta.read(source)), folder)
+
+        name = re.sub(r'[\s"]', "_", source.name)
+        state = digest(database.name, molecule, fingerprint([source]), self.version.split()[1:])
+        return built_once(self.indexes / state, build) / name
+
+    def companion(self, program: str) -> str:
+        """Another program of the same installation."""
+        beside = Path(locate(self.words[0])).with_name(program)
+        return str(beside) if beside.exists() else locate(program)
+
+    @cached_property
+    def _indexes(self) -> dict[str, Path]:
+        return {database.name: self._index(database) for database in self.databases if database.is_fasta}
+
+    @cached_property
+    def database_argument(self) -> str:
+        """Our own indexes go by their FASTA's name, through BLASTDB, so that reports don't show where they are kept."""
+        names = []
+        for database in self.databases:
+            name = database.name
+            if index := self._indexes.get(name):
+                hidden = blast_database.find(index.name, self.flavour.database, [Path()]) or len(self.databases) > 1
+                name = str(index) if hidden else index.name
+            names.append(f'"{name}"' if " " in name else name)
+        return " ".join(names)
+
+    def environment(self) -> Mapping[str, str]:
+        folders = [*(str(index.parent) for index in self._indexes.values()), os.environ.get("BLASTDB", "")]
+        return {**os.environ, "BLASTDB": os.pathsep.join(filter(None, folders))} if self._indexes else os.environ
+
+    def prepare(self) -> Sizing:
+        self._indexes  # noqa: B018 (builds them)
+        seconds = self.flavour.seconds * max(1, sum(file.stat().st_size for file in self.files))
+        batch = os.environ.get("BATCH_SIZE", "")
+        least = min(50_000, int(0.2 / seconds))  # enough to be worth starting a program for
+        if self.name == "blastn" and not batch:  # it scans the database once a batch, and wants them large
+            least = 1_000_000 if self.options.get("-task", "megablast") == "megablast" else 100_000
+        letters = NUCLEOTIDES if self.flavour.queries == "nucl" else Sizing.letters
+        size = int(batch) if batch.isdecimal() else self.flavour.batch
+        return Sizing(least, max(2_000_000, 10 * least), seconds, size, letters)
+
+    def fault(self, record: Record) -> str | None:
+        if record.title.startswith("?"):
+            return "BLAST reads a header that starts with '?' as a gap in the record before it; rename it"
+        if not record.name and "-parse_deflines" in self.options:
+            return "it has no name, which -parse_deflines needs"
+        return None
+
+    def command(self, queries: Path, outputs: Mapping[str, Path], threads: int) -> list[str]:
+        words = [locate(self.words[0]), *with_value(self.words[1:], "-db", self.database_argument)]
+        return [*words, "-num_threads", str(threads)] if threads > 1 and self.can_thread else words
+
+    def merge(self, kind: str, parts: Sequence[Part], out: IO[bytes], source: str) -> None:
+        numbered = "-parse_deflines" not in self.options
+        if self.outfmt == blast_formats.SAM:
+            command = " ".join([self.words[0], "-query", source, *self.words[1:]])
+            blast_formats.merge_sam(parts, out, command, queries_are_reads="SR" in self._fields, numbered=numbered)
+        else:
+            blast_formats.merge_reports(parts, out, self.outfmt, numbered=numbered)
+
+
+def looks_like_nucleotides(sequence: str) -> bool:
+    return sum(map(sequence.upper().count, "ACGTUN-")) >= 0.9 * len(sequence)
+
+
+def require_molecule(path: Path, molecule: str, program: str) -> None:
+    """Indexing takes DNA for protein without a word, and the search then finds nothing."""
+    sample = ""
+    for record in fasta.read(path):
+        if len(sample := sample + record.sequence[:1000]) > 10_000:
+            break
+    if not sample:
+        raise InputError(path, "it holds no sequence")
+    if looks_like_nucleotides(sample) != (molecule == "nucl") and len(sample) >= 50:
+        found, wanted = ("proteins", "nucleotides") if molecule == "nucl" else ("nucleotides", "proteins")
+        raise InputError(path, f"it holds {found}, and {program} needs {wanted} there")

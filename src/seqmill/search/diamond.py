@@ -1,0 +1,103 @@
+"""DIAMOND's blastp and blastx. It indexes the database anew in every run, so its chunks are large."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+from seqmill.errors import InputError, SeqmillError
+from seqmill.search import blast_database, blast_formats, fasta
+from seqmill.search.blast import require_molecule
+from seqmill.search.chunks import Part, Sizing
+from seqmill.search.databases import built_once, digest, fingerprint
+from seqmill.search.merge import Layout, merge
+from seqmill.search.processes import feed, locate, output_of
+from seqmill.search.program import Program, log, option_values, refuse_options, with_value
+
+_LONG_NAMES = {"-d": "--db", "-q": "--query", "-o": "--out", "-f": "--outfmt", "-p": "--threads", "-a": "--daa"}
+_REFUSED = {
+    "--query": "give the queries to seqmill with -i",
+    "--out": "give the output to seqmill with -o",
+    "--daa": "its archives cannot be joined",
+    "--compress": "compress the merged output instead",
+    "--al": "each chunk would overwrite that file",
+    "--un": "each chunk would overwrite that file",
+    "--multiprocessing": "that is DIAMOND's own way to split a search",
+}
+_XML, _TABLES = ("5", "xml"), ("6", "tab", "102", "103", "paf")
+_DMND_MAGIC = bytes.fromhex("6d18ee15a4f84a02")
+
+
+class Diamond(Program):
+    def __init__(self, words: Sequence[str], indexes: Path) -> None:
+        super().__init__([piece for word in words for piece in _detached(word)], indexes)
+        if self.words[1:2] not in (["blastp"], ["blastx"]):
+            raise SeqmillError("of DIAMOND's commands, only `diamond blastp` and `diamond blastx` can be run in chunks")
+        self.molecule = "nucl" if self.words[1] == "blastx" else "prot"
+        self.options = option_values(self.words[2:])
+        refuse_options("diamond", self.options, _REFUSED)
+        if not self.options.get("--db"):
+            raise SeqmillError("diamond needs --db")
+        self.outfmt = (self.options.get("--outfmt") or ["6"])[0]
+        if self.outfmt not in _XML + _TABLES:
+            raise SeqmillError(f"diamond --outfmt {self.outfmt} cannot be merged; use 5, 6, 102 or 103")
+        threads = "".join(self.options.get("--threads", []))
+        self.own_threads = int(threads) if threads.isdecimal() else 0
+        self.can_thread = not threads
+
+    @cached_property
+    def version(self) -> str:
+        return output_of(locate(self.words[0]), "version")
+
+    @cached_property
+    def _database_files(self) -> list[Path]:
+        name = self.options["--db"][0]
+        files = [file for file in (Path(f"{name}.dmnd"), Path(name)) if file.is_file()][-1:]
+        if files := files or blast_database.find(name, "prot", [Path()]):
+            return files
+        raise InputError(name, "there is no DIAMOND database or FASTA file of this name")
+
+    @cached_property
+    def files(self) -> list[Path]:
+        named = [Path(value) for name in ("--seqidlist", "--custom-matrix") for value in self.options.get(name, [])]
+        return self._database_files + named
+
+    @cached_property
+    def database_argument(self) -> str:
+        source, *others = self._database_files
+        with source.open("rb") as file:
+            if others or file.read(len(_DMND_MAGIC)) == _DMND_MAGIC:
+                return self.options["--db"][0]
+
+        def build(folder: Path) -> None:
+            log.info(f"Indexing {source} into {self.indexes}")
+            require_molecule(source, "prot", "diamond")
+            fasta.write(fasta.read(source), folder / "db.fa")  # some releases misread standard input
+            feed([locate(self.words[0]), "makedb", "--quiet", "--in", "db.fa", "--db", "db"], [], folder)
+            (folder / "db.fa").unlink()
+
+        return str(built_once(self.indexes / digest(fingerprint([source]), self.version), build) / "db.dmnd")
+
+    def prepare(self) -> Sizing:
+        self.database_argument  # noqa: B018 (builds it)
+        return Sizing(50_000_000, 50_000_000, 1e-6 + 1e-14 * sum(file.stat().st_size for file in self.files))
+
+    def command(self, queries: Path, outputs: Mapping[str, Path], threads: int) -> list[str]:
+        words = [locate(self.words[0]), *with_value(self.words[1:], "--db", self.database_argument)]
+        words += ["--query", str(queries)]
+        words += ["--threads", str(threads)] if self.can_thread else []
+        return words if {"--quiet", "--verbose", "--log"} & set(self.options) else [*words, "--quiet"]
+
+    def merge(self, kind: str, parts: Sequence[Part], out: IO[bytes], source: str) -> None:
+        header = self.options.get("--header", ["0"])
+        if self.outfmt in _XML:
+            blast_formats.merge_reports(parts, out, 5)
+        elif header == ["0"]:
+            merge(parts, out, Layout())
+        else:
+            merge(parts, out, Layout(head=rb"\A.*\n" if header == ["simple"] else rb"\A(#.*\n)*"))
+
+
+def _detached(word: str) -> list[str]:
+    """`-p4` as `--threads 4`, for the short options that we read."""
+    return [_LONG_NAMES[word[:2]], *filter(None, [word[2:]])] if word[:2] in _LONG_NAMES else [word]

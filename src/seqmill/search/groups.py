@@ -1,0 +1,49 @@
+"""The table that names the groups to align: a group and a sequence on each row."""
+
+import csv
+from pathlib import Path
+
+from seqmill.errors import InputError
+from seqmill.files import StrPath
+
+_GROUP = {"group", "group_id", "gene", "gene_id", "family", "cluster", "orthogroup"}
+_MEMBER = {"sequence", "sequence_id", "query", "query_id", "transcript", "transcript_id", "protein", "protein_id", "id"}
+
+Rows = list[tuple[int, list[str]]]
+
+
+def read_groups(path: StrPath) -> dict[str, dict[str, int]]:
+    """Each group's sequences in order, with the line that names each. Two columns need no header, as in Trinity's map."""
+    try:
+        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
+        group_at, member_at, rows = _columns(path, [_rows(lines, separator) for separator in "\t,; "])
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(path, f"this is not a table in UTF-8 text: {error}") from None
+    groups: dict[str, dict[str, int]] = {}
+    for line, cells in rows:
+        if len(cells) <= max(group_at, member_at) or not cells[group_at] or not cells[member_at]:
+            raise InputError(path, "it needs both a group and a sequence", f"line {line}")
+        groups.setdefault(cells[group_at], {}).setdefault(cells[member_at], line)
+    return groups
+
+
+def _rows(lines: list[str], separator: str) -> Rows:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _columns(path: StrPath, readings: list[Rows]) -> tuple[int, int, Rows]:
+    """Where the two columns are, and the rows below the header, under the separator that shows them."""
+    for rows in readings:
+        for index, (_, cells) in enumerate(rows[:20]):
+            names = [cell.lstrip("# ").lower().replace(" ", "_") for cell in cells]
+            group, member = ([at for at, name in enumerate(names) if name in known] for known in (_GROUP, _MEMBER))
+            if len(group) > 1 or (group and len(member) > 1):
+                group, member = ([at for at, name in enumerate(names) if name == one] for one in ("group", "sequence"))
+            if group and member:
+                return group[0], member[0], rows[index + 1 :]
+    for rows in readings:
+        if rows and all(len(cells) >= 2 and not any(cells[2:]) for _, cells in rows):
+            return 0, 1, rows
+    raise InputError(path, "it needs the columns `group` and `sequence`, or just those two columns with no header")

@@ -1,0 +1,181 @@
+"""hmmscan the fast way round: each model against all of a chunk's sequences, regrouped by sequence.
+
+A model and a sequence score the same whichever is the query. What differs is the size of the search, which E-values
+and thresholds depend on, so HMMER gives us every domain of each candidate and `hmm_tables` applies hmmscan's rules.
+"""
+
+import io
+import math
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyhmmer
+from pyhmmer.easel import Alphabet, DigitalSequenceBlock, TextSequence
+from pyhmmer.errors import AlphabetMismatch, UnexpectedError
+from pyhmmer.plan7 import HMMFile, HMMPressedFile, OptimizedProfile, Pipeline, TopHits
+from xopen import xopen
+
+from seqmill.errors import InputError
+from seqmill.search import hmm_tables
+from seqmill.search.fasta import Record
+from seqmill.search.hmm_tables import Domain, Hit, Model
+from seqmill.search.processes import Processes, Stopped
+
+Options = Mapping[str, Any]  # under hmmscan's names
+
+_CUTOFFS = {"--cut_ga": "gathering", "--cut_tc": "trusted", "--cut_nc": "noise"}
+
+
+@contextmanager
+def _reading(library: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, zlib.error, AlphabetMismatch, UnexpectedError) as error:
+        raise InputError(library, f"this is not a whole HMMER3 library: {error}") from error
+
+
+def press(source: Path, pressed: Path) -> None:
+    """What hmmpress does, from a plain or compressed library."""
+
+    def models(file: HMMFile) -> Iterator[pyhmmer.plan7.HMM]:
+        seen: set[str] = set()
+        for hmm in file:
+            for label in {hmm.name, hmm.accession or hmm.name}:
+                if label in seen:
+                    raise InputError(source, f"two models are called {label}")
+                seen.add(label)
+            yield hmm
+        if not seen:
+            raise InputError(source, "it holds no model")
+
+    with _reading(source), xopen(source, "rb", threads=0) as stream, HMMFile(stream) as file:
+        pyhmmer.hmmpress(models(file), pressed)
+
+
+def survey(pressed: Path, options: Options, shown_as: Path) -> tuple[int, str]:
+    """A library's nodes, and `prot` or `nucl`. Every model must have the cutoffs that are asked for."""
+    nodes, models = 0, 0
+    with _reading(shown_as), HMMPressedFile(pressed) as file:
+        expected = len(file)
+        for profile in file:
+            nodes, models, alphabet = nodes + profile.M, models + 1, profile.alphabet
+            if (option := _cutoff_option(options)) and not _cutoffs(profile, options):
+                line = option.removeprefix("--cut_").upper()
+                raise InputError(shown_as, f"it has no {line} line, which {option} needs", f"model {profile.name}")
+    if models != expected or not models:
+        raise InputError(shown_as, f"its pressed files hold {models} of {expected} models; press it again")
+    return nodes, "prot" if alphabet.is_amino() else "nucl"
+
+
+def scan(
+    records: Sequence[Record],
+    pressed: Path,
+    options: Options,
+    outputs: Mapping[str, Path],
+    threads: int,
+    processes: Processes,
+) -> None:
+    """Write hmmscan's tables for `records`. The library streams past them, and is never held whole."""
+    with HMMPressedFile(pressed) as first:
+        alphabet = next(first).alphabet
+    texts = (TextSequence(name=str(number), sequence=record.sequence) for number, record in enumerate(records))
+    sequences = DigitalSequenceBlock(alphabet, (text.digitize(alphabet) for text in texts))
+    hits: dict[int, list[Hit]] = defaultdict(list)
+    turn = threading.Lock()
+
+    def work() -> None:
+        pipeline = _pipeline(alphabet, options)
+        while not processes.stopped:
+            with turn:
+                position, profile = next(profiles, (0, None))
+            if profile is None:
+                return
+            # hmmscan keeps what would pass among the models read so far. Those it drops later still widen its columns.
+            pipeline.Z = options.get("-Z", position)
+            if cutoffs := _cutoffs(profile, options):
+                pipeline.T = cutoffs[0]
+            if found := pipeline.search_hmm(profile, sequences):
+                with turn:
+                    for number, hit in _hits(found, profile, cutoffs):
+                        hits[number].append(hit)
+        raise Stopped
+
+    with HMMPressedFile(pressed) as file, ThreadPoolExecutor(threads) as pool:
+        rules = hmm_tables.Rules(options, len(file))
+        profiles = enumerate(file, 1)
+        for worker in [pool.submit(work) for _ in range(threads)]:
+            worker.result()
+    reports = [rules.report(record.name, len(sequences[n]), hits.get(n, [])) for n, record in enumerate(records)]
+    for kind, path in outputs.items():
+        hmm_tables.write(kind, reports, path)
+
+
+def _cutoff_option(options: Options) -> str | None:
+    return next((option for option in _CUTOFFS if option in options), None)
+
+
+def _cutoffs(profile: OptimizedProfile, options: Options) -> tuple[float, float] | None:
+    option = _cutoff_option(options)
+    return getattr(profile.cutoffs, _CUTOFFS[option]) if option else None
+
+
+def _pipeline(alphabet: Alphabet, options: Options) -> Pipeline:
+    settings = {name: options[f"--{name}"] for name in ("F1", "F2", "F3", "seed") if f"--{name}" in options}
+    if "--max" in options:
+        settings |= {"F1": 1.0, "F2": 1.0, "F3": 1.0}
+    return Pipeline(
+        alphabet,
+        bias_filter="--max" not in options and "--nobias" not in options,
+        null2="--nonull2" not in options,
+        E=options.get("-E", 10.0),
+        T=options.get("-T"),
+        domE=math.inf,
+        domZ=1,
+        **settings,
+    )
+
+
+def _hits(found: TopHits, profile: OptimizedProfile, cutoffs: tuple[float, float] | None) -> Iterator[tuple[int, Hit]]:
+    """One model's hits, by sequence number. A few columns are only to be had from HMMER's own tables."""
+    model = Model(profile.name, profile.accession or "-", profile.description or "-", profile.M, cutoffs)
+    slope, origin = profile.evalue_parameters.f_lambda, profile.evalue_parameters.f_tau
+    assert slope is not None and origin is not None
+
+    def log_p(score: float) -> float:  # still orders hits whose P-value has become 0
+        return -slope * max(0.0, score - origin)
+
+    domain_rows = _rows(found, "domains")
+    for hit, row in zip(found.reported, _rows(found, "targets"), strict=True):
+        domains = []
+        for domain in hit.domains.reported:  # all but the second of two with the same alignment
+            *places, accuracy = next(domain_rows)[15:22]
+            domains.append(
+                Domain(domain.score, domain.bias, log_p(domain.score), domain.pvalue, *map(int, places), accuracy)  # type: ignore[call-arg]
+            )
+        best = hit.best_domain
+        yield (
+            int(hit.name),
+            Hit(
+                model=model,
+                score=hit.score,
+                bias=hit.bias,
+                log_p=log_p(hit.score),
+                p=hit.pvalue,
+                best=(best.pvalue, best.score, best.bias),
+                expected=row[10],
+                counts=tuple(map(int, row[11:16])),
+                domains=domains,
+            ),
+        )
+
+
+def _rows(found: TopHits, table: Any) -> Iterator[list[str]]:
+    text = io.BytesIO()
+    found.write(text, format=table, header=False)
+    return (line.split() for line in text.getvalue().decode(errors="replace").splitlines())

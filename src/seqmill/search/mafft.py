@@ -1,0 +1,95 @@
+"""Aligning groups of sequences with MAFFT, many at a time."""
+
+import json
+import sqlite3
+import subprocess
+import tempfile
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from seqmill.errors import InputError, SeqmillError
+from seqmill.files import StrPath
+from seqmill.search import fasta, tables
+from seqmill.search.databases import digest
+from seqmill.search.fasta import Record
+from seqmill.search.groups import read_groups
+from seqmill.search.processes import Processes, locate
+
+OPTIONS = ("--auto",)
+
+
+def align(sequences: Sequence[str], options: Sequence[str] = OPTIONS, processes: Processes | None = None) -> list[str]:
+    """The sequences with gaps, in their order and letter case. One that MAFFT turns round comes back turned."""
+    records = [Record(str(number), sequence) for number, sequence in enumerate(sequences) if sequence]
+    if len(records) > 1:
+        with tempfile.TemporaryDirectory() as folder:
+            source, result = Path(folder, "group.fa"), Path(folder, "aligned.fa")
+            fasta.write(records, source)
+            with result.open("wb") as out:
+                messages = (processes or Processes()).run(
+                    [locate("mafft"), "--anysymbol", *options, str(source)], source, out
+                )
+            count, records = len(records), list(fasta.read(result)) if result.read_bytes().startswith(b">") else []
+            if len(records) != count:
+                raise SeqmillError(f"mafft {' '.join(options)} gave no alignment in FASTA format\n{messages[-500:]}")
+    aligned = {int(record.name.removeprefix("_R_")): record.sequence for record in records}
+    gaps = "-" * max(map(len, aligned.values()), default=0)
+    return [aligned.get(number, gaps) for number in range(len(sequences))]
+
+
+def write_alignments(
+    queries: StrPath, groups: StrPath, path: StrPath, *, cache: StrPath, options: Sequence[str] = OPTIONS, jobs: int = 1
+) -> None:
+    """The alignments table for the groups that the table `groups` names. `cache` keeps each, so none is made twice."""
+    members = read_groups(groups)
+    wanted = {name for names in members.values() for name in names}
+    sequences = {}
+    for batch in pq.ParquetFile(queries).iter_batches(2000, columns=["query_id", "sequence"]):
+        sequences |= {name: text for name, text in zip(*batch.to_pydict().values(), strict=True) if name in wanted}
+    for names in members.values():
+        for name, line in names.items():
+            if name not in sequences:
+                raise InputError(groups, f"no query is called {name!r}", f"line {line}")
+    inputs = {group: [sequences[name] for name in names] for group, names in members.items()}
+    with closing(_aligned(inputs, options, Path(cache), jobs)) as alignments:
+        rows = ((group, *row) for group, aligned in alignments for row in zip(members[group], aligned, strict=True))
+        tables.write(tables.batches_of(rows, tables.ALIGNMENTS, 5000), path)
+
+
+def _aligned(
+    groups: Mapping[str, list[str]], options: Sequence[str], cache: Path, jobs: int
+) -> Generator[tuple[str, list[str]], None, None]:
+    """Each group's alignment, in order. Workers run well ahead, so that one slow group idles none of them."""
+    cache.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        closing(sqlite3.connect(cache, isolation_level=None)) as known,
+        ThreadPoolExecutor(jobs) as pool,
+        Processes() as processes,
+    ):
+        known.execute("create table if not exists alignments (key text primary key, aligned text)")
+        version = subprocess.run([locate("mafft"), "--version"], capture_output=True, text=True).stderr
+        waiting: deque[tuple[str, str, Future[list[str]]]] = deque()
+
+        def oldest() -> tuple[str, list[str]]:
+            group, key, future = waiting.popleft()
+            try:
+                aligned = future.result()
+            except SeqmillError as error:
+                raise SeqmillError(f"group {group}: {error}") from None
+            known.execute("insert or ignore into alignments values (?, ?)", (key, json.dumps(aligned)))
+            return group, aligned
+
+        for group, sequences in groups.items():
+            key = digest(version, list(options), sequences)
+            stored = known.execute("select aligned from alignments where key = ?", (key,)).fetchone()
+            future = pool.submit(json.loads, stored[0]) if stored else pool.submit(align, sequences, options, processes)
+            waiting.append((group, key, future))
+            if len(waiting) > 50 * jobs:
+                yield oldest()
+        while waiting:
+            yield oldest()

@@ -1,0 +1,98 @@
+"""A project's searches: each has a name, and writes the columns that its table is made from."""
+
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqmill.errors import SeqmillError
+from seqmill.files import StrPath
+from seqmill.search import fasta
+from seqmill.search.command import split
+from seqmill.search.fasta import Record
+from seqmill.search.program import Program, option_values
+from seqmill.search.run import program_for
+from seqmill.search.spanner import search
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FIELDS = "pident length mismatch gapopen qstart qend sstart send evalue bitscore qlen slen nident ppos stitle"
+
+_REVERSE = {"blastx": "tblastn", "tblastn": "blastx"} | {
+    name: name for name in ("blastn", "blastp", "tblastx", "diamond blastp")
+}
+_SCORING = "-evalue -matrix -gapopen -gapextend -reward -penalty -word_size -threshold -comp_based_stats -seg -dust "
+_SCORING += "-soft_masking -ungapped -use_sw_tback --evalue -e --matrix --sensitive --more-sensitive --very-sensitive "
+_SCORING += "--mid-sensitive --ultra-sensitive --fast --masking --comp-based-stats"
+_SWAPPED = {"-query_gencode": "-db_gencode", "-db_gencode": "-query_gencode"}
+_OURS = ("-outfmt", "--outfmt", "-f", "--header", "-parse_deflines", "-db", "-d", "--db", "-subject")
+
+
+@dataclass(frozen=True)
+class NamedSearch:
+    name: str
+    program: str  # blastp, hmmscan, "diamond blastx"...
+    database: str
+    options: tuple[str, ...] = ()
+    reciprocal: bool = False
+
+    @classmethod
+    def from_config(cls, name: str, settings: Mapping[str, Any]) -> "NamedSearch":
+        """From an entry under `search.searches`."""
+        options = tuple(split(settings.get("options", "")))
+        database = str(Path(settings["database"]).expanduser())
+        return cls(name, settings["program"], database, options, settings.get("reciprocal", False))
+
+    @property
+    def finds_domains(self) -> bool:
+        return self.program == "hmmscan"
+
+    @property
+    def suffix(self) -> str:
+        return "domtblout" if self.finds_domains else "tsv"
+
+    @property
+    def words(self) -> list[str]:
+        if self.finds_domains:
+            return ["hmmscan", *self.options, self.database]
+        if self.program.startswith("diamond"):
+            columns = ["6", "qseqid", "sseqid", *FIELDS.split()]
+            return [*self.program.split(), "--db", self.database, *self.options, "--outfmt", *columns]
+        return [self.program, "-db", self.database, *self.options, "-outfmt", f"6 qaccver saccver {FIELDS}"]
+
+    def open(self, indexes: StrPath | None = None) -> Program:
+        """The checked command."""
+        if taken := [option for option in option_values(self.options) if option in _OURS]:
+            raise SeqmillError(
+                f"search {self.name}: leave {taken[0]} out of its options; seqmill sets it, or needs it off"
+            )
+        if self.reciprocal and self.program not in _REVERSE:
+            raise SeqmillError(f"search {self.name}: {self.program} has no reverse, so it cannot be reciprocal")
+        program = program_for(self.words, indexes)
+        if program.other_outputs:
+            raise SeqmillError(f"search {self.name}: its options cannot name an output file")
+        return program
+
+    def reverse(self, queries: str) -> "NamedSearch":
+        """The search of this one's subjects against the FASTA `queries`, scored in the same way."""
+        program = _REVERSE[self.program]
+        kept = {*_SCORING.split(), *_SWAPPED, *(["-task"] if program == self.program else [])}
+        given = option_values(self.options).items()
+        options = [word for name, values in given if name in kept for word in (_SWAPPED.get(name, name), *values)]
+        return NamedSearch(f"{self.name}.reverse", program, queries, tuple(options))
+
+
+def search_records(
+    named: NamedSearch, records: Iterable[Record], *, indexes: StrPath | None = None, jobs: int | None = None
+) -> "pa.Table":
+    """Search a selection, giving rows of the hits table or, for hmmscan, of the domains table."""
+    from seqmill.search import tables
+
+    named.open(indexes)
+    with tempfile.TemporaryDirectory() as folder:
+        queries, result = Path(folder, "queries.fa"), Path(folder, "result")
+        fasta.write(records, queries)
+        search(queries, result, named.words, jobs=jobs, work=folder, indexes=indexes)
+        return (tables.read_domains if named.finds_domains else tables.read_hits)({named.name: result}).read_all()

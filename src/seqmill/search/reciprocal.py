@@ -1,0 +1,85 @@
+"""Reciprocal best hits: each query's best subject is fetched from the database and searched against the queries."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from pathlib import Path
+
+from seqmill.errors import SeqmillError
+from seqmill.files import StrPath, whole
+from seqmill.search import fasta, tables
+from seqmill.search.annotation import BEST_FIRST
+from seqmill.search.blast import Blast
+from seqmill.search.diamond import Diamond
+from seqmill.search.fasta import Record
+from seqmill.search.processes import lines_of, locate
+from seqmill.search.program import Program
+from seqmill.search.tables import RECIPROCAL, Table
+
+_BEST = f"""
+    from hits where list_contains($searches, search)
+    qualify row_number() over (partition by search, query_id order by {BEST_FIRST}) = 1
+"""
+# Identical queries tie in the reverse search, and each of them then counts.
+_RECIPROCAL = f"""
+    with best as ({_BEST}), top as (
+        from reverse qualify bitscore = max(bitscore) over (partition by search, query_id)
+    ), back as (
+        select search, query_id as subject_id, list(subject_id order by rank) as queries from top group by all
+    )
+    select search, query_id, subject_id, evalue, bitscore,
+        if(list_contains(queries, query_id), query_id, queries[1]) as reverse_hit,
+        coalesce(list_contains(queries, query_id), false) as reciprocal
+    from best left join back using (search, subject_id)
+    order by search, query_id
+"""
+_ID_INDEXES = (".pos", ".nos", ".psi", ".nsi")  # what -parse_seqids adds
+
+
+def write_best_subjects(program: Program, search: str, hits: Table, path: StrPath) -> None:
+    """A FASTA of the subjects that are some query's best hit in `search`."""
+    with tables.sql(path, hits=hits) as database:
+        rows = database.execute(f"select distinct subject_id from ({_BEST})", {"searches": [search]}).fetchall()
+    wanted = {name for (name,) in rows}
+
+    def first_of_each(records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            if record.name in wanted:
+                wanted.remove(record.name)
+                yield record
+
+    with whole(path) as new:
+        fasta.write(first_of_each(_subjects(program, sorted(wanted))) if wanted else [], new)
+        if wanted:
+            raise SeqmillError(f"search {search}: its best hit {min(wanted)} could not be read from the database")
+
+
+def write_reciprocal(hits: Table, reverse_results: Mapping[str, StrPath], path: StrPath) -> None:
+    """Each query's best hit in each of these searches, and whether that hit's best is the query."""
+    with whole(path) as new:
+        reverse = new.with_name("reverse.parquet")
+        tables.write(tables.read_hits(reverse_results), reverse)
+        with tables.sql(path, hits=hits, reverse=reverse) as database:
+            tables.write(tables.selected(database, _RECIPROCAL, {"searches": list(reverse_results)}, RECIPROCAL), new)
+        reverse.unlink()
+
+
+def _subjects(program: Program, names: list[str]) -> Iterator[Record]:
+    """At least the named sequences: all of them, where the database cannot look up a name."""
+    if isinstance(program, Diamond):
+        lines = lines_of([locate("diamond"), "getseq", "--quiet", "--db", program.database_argument])
+        for is_header, group in groupby(lines, lambda line: line.startswith(">")):
+            if is_header:
+                name = Record(list(group)[-1][1:], "").name
+            else:
+                yield Record(name, "".join(group).rstrip())
+        return
+    assert isinstance(program, Blast)
+    with tempfile.NamedTemporaryFile("w") as listed:
+        Path(listed.name).write_text("".join(f"{name}\n" for name in names))
+        by_name = all(any(file.suffix in _ID_INDEXES for file in database.files) for database in program.databases)
+        words = [program.companion("blastdbcmd"), "-db", program.database_argument, "-dbtype", program.flavour.database]
+        words += ["-entry_batch", listed.name] if by_name else ["-entry", "all"]
+        for line in lines_of([*words, "-outfmt", "%a\t%s\t%t"], program.environment()):
+            accession, sequence, title = line.rstrip("\n").split("\t", 2)
+            yield Record(Record(title, "").name if accession.startswith("BL_ORD_ID:") else accession, sequence)

@@ -1,0 +1,40 @@
+"""A named search as a scheduler's jobs: one to plan, one for each chunk, one to merge."""
+
+from pathlib import Path
+
+from seqmill.errors import SeqmillError
+from seqmill.files import StrPath, whole
+from seqmill.search import run
+from seqmill.search.blast import require_molecule
+from seqmill.search.chunks import Plan, Store
+from seqmill.search.processes import Processes
+from seqmill.search.program import Program
+
+PLAN = "plan.json"  # in the search's store
+
+
+def plan_search(program: Program, queries: StrPath, plan_file: StrPath, entries: int | None = None) -> None:
+    plan = run.plan_chunks(program, queries, Store(Path(plan_file).parent), entries)
+    if plan.chunks:
+        require_molecule(Path(queries), program.molecule, program.name)
+    plan.save(plan_file)
+
+
+def search_chunk(program: Program, queries: StrPath, threads: int = 1) -> None:
+    """Run one chunk of a plan, printing its lines of the job log and the program's warnings."""
+    store, digest = Store(Path(queries).parents[1]), Path(queries).stem
+    plan = Plan.load(store.folder / PLAN)
+    if program.key != plan.key:
+        raise SeqmillError(
+            f"the database, or the version of {program.name} here, is not the one that the search was planned with; "
+            "run again, with the same version on every node"
+        )
+    chunk = next(chunk for chunk in plan.chunks if chunk.digest == digest)
+    print(*run.JOB_LOG_COLUMNS, sep="\t")
+    with Processes() as processes:
+        print(run.run_chunk(program, chunk, store, threads, processes, print), end="")
+
+
+def gather_search(program: Program, plan_file: StrPath, output: StrPath) -> None:
+    with whole(output) as new, new.open("wb") as out:
+        run.merge_results(program, Plan.load(plan_file), Store(Path(plan_file).parent), [(program.output, out)])

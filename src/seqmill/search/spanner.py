@@ -1,0 +1,116 @@
+"""One whole search on this machine, resumable: what `seqmill search` does."""
+
+import fcntl
+import itertools
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from seqmill.errors import InputError
+from seqmill.files import StrPath, whole
+from seqmill.machine import cores
+from seqmill.search import run
+from seqmill.search.chunks import Store
+from seqmill.search.command import parse_jobs, split
+from seqmill.search.databases import digest
+from seqmill.search.fasta import STANDARD_STREAM
+from seqmill.search.program import log
+from seqmill.search.progress import progress
+
+
+def search(
+    source: StrPath,
+    output: StrPath,
+    command: str | Sequence[str],
+    *,
+    entries: int | None = None,
+    jobs: int | str | None = None,
+    keep: bool = False,
+    work: StrPath = ".",
+    job_log: StrPath | None = None,
+    retries: int = run.RETRIES,
+    hmm_format: str | None = None,
+    installed: bool = False,
+    indexes: StrPath | None = None,
+) -> None:
+    """Run `command` on the FASTA `source` in chunks, and write what one run would have. `-` is a standard stream.
+
+    Finished chunks wait in a folder under `work` until the output is whole, so the same call resumes.
+    """
+    words = split(command) if isinstance(command, str) else list(command)
+    program = run.program_for(words, indexes, hmm_format, installed)
+    workers = max(1, cores() // max(1, program.own_threads)) if jobs is None else parse_jobs(jobs)
+    inputs = [*program.files, *([] if source == STANDARD_STREAM else [source])]
+    with ExitStack() as stack:
+        store = stack.enter_context(_work_folder(Path(work), digest(words, str(source), str(output)), keep))
+        targets = [(program.output, output), *program.other_outputs.items()]
+        outputs = [(kind, stack.enter_context(_opened(path, inputs))) for kind, path in targets]
+        plan = run.plan_chunks(program, source, store, entries)
+        left = run.unfinished(program, plan, store)
+        done = f"; {len(plan.chunks) - len(left)} done before" if len(left) < len(plan.chunks) else ""
+        log.info(f"{sum(chunk.records for chunk in plan.chunks):,} sequences in {len(plan.chunks)} chunks{done}")
+        with _job_log(Path(job_log or store.folder / "jobs.tsv")) as note, progress(left, len(plan.chunks)) as finished:
+            run.run_chunks(program, left, store, workers, note, finished, retries)
+        run.merge_results(program, plan, store, outputs)
+
+
+@contextmanager
+def _opened(path: StrPath, inputs: Sequence[StrPath]) -> Iterator[IO[bytes]]:
+    if path == STANDARD_STREAM:
+        yield sys.stdout.buffer
+        return
+    if Path(path).is_dir():
+        raise InputError(path, "is a folder")
+    with whole(path, inputs=inputs) as new, new.open("wb") as out:
+        yield out
+
+
+@contextmanager
+def _job_log(path: Path) -> Iterator[run.Note]:
+    with path.open("a", buffering=1, errors="surrogateescape") as file:
+        if not file.seekable() or not file.tell():
+            file.write("\t".join(run.JOB_LOG_COLUMNS) + "\n")
+        yield lambda line: file.write(f"{line}\n")
+
+
+@contextmanager
+def _work_folder(parent: Path, name: str, keep: bool) -> Iterator[Store]:
+    """The folder of this command, or the next one while the same command is running on another stream."""
+    for number in itertools.count(1):
+        folder = parent / f"seqmill-search-{name[:10]}{f'-{number}' if number > 1 else ''}"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                parent, f"chunks cannot be kept here ({error.strerror}); name a folder with --work"
+            ) from None
+        with (folder / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            except OSError:  # some cluster file systems are mounted without locks
+                pass
+            try:
+                yield Store(folder)
+            except BaseException:
+                if (folder / "results").exists():
+                    log.info(f"Finished chunks are kept in {folder}; the same command resumes")
+                elif not keep:
+                    _remove(folder, lock)
+                raise
+            if keep:
+                log.info(f"Chunks, their results and the job log are kept in {folder}")
+            else:
+                _remove(folder, lock)
+            return
+
+
+def _remove(folder: Path, lock: IO[str]) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    lock.close()
+    with suppress(OSError):  # on NFS, an open file keeps its folder
+        folder.rmdir()

@@ -1,0 +1,199 @@
+"""The typed tables of a project's queries, hits and domains. docs/search.md describes each column."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from seqmill.errors import InputError
+from seqmill.files import StrPath, whole
+from seqmill.search import fasta
+from seqmill.search.merge import blocks
+
+if TYPE_CHECKING:
+    import duckdb
+
+FORMAT_VERSION = 1
+Table = pa.Table | StrPath  # in memory, or a Parquet file
+
+_TYPES = {"text": pa.string(), "int": pa.int32(), "long": pa.int64(), "real": pa.float64(), "bool": pa.bool_()}
+_ROW_GROUP = 20_000  # small enough to fetch one query's rows quickly
+
+
+def _schema(columns: str) -> pa.Schema:
+    types = _TYPES | {"texts": pa.list_(pa.string())}
+    fields = [(name, types[kind]) for name, kind in (column.split(":") for column in columns.split())]
+    return pa.schema(fields, metadata={"seqmill.search.version": str(FORMAT_VERSION)})
+
+
+QUERIES = _schema("number:long query_id:text description:text length:int sequence:text")
+HITS = _schema(
+    """search:text query_id:text rank:int subject_id:text subject_description:text evalue:real bitscore:real
+    percent_identity:real percent_positive:real alignment_length:int identities:int mismatches:int gap_opens:int
+    query_start:int query_end:int query_length:int subject_start:long subject_end:long subject_length:long"""
+)
+DOMAINS = _schema(
+    """search:text query_id:text model:text accession:text description:text evalue:real score:real bias:real
+    domain_number:int domain_count:int c_evalue:real i_evalue:real domain_score:real domain_bias:real
+    query_start:int query_end:int envelope_start:int envelope_end:int query_length:int
+    model_start:int model_end:int model_length:int accuracy:real"""
+)
+RECIPROCAL = _schema(
+    "search:text query_id:text subject_id:text evalue:real bitscore:real reverse_hit:text reciprocal:bool"
+)
+ANNOTATION = _schema(
+    """number:long query_id:text description:text length:int label:text best_search:text best_hit:text
+    best_hit_description:text evalue:real bitscore:real percent_identity:real percent_covered:real reciprocal:bool
+    domains:texts"""
+)
+ALIGNMENTS = _schema("group_id:text query_id:text aligned:text")
+
+# The programs' columns in their order, under our names.
+_TABULAR = """query_id subject_id percent_identity alignment_length mismatches gap_opens query_start query_end
+    subject_start subject_end evalue bitscore query_length subject_length identities percent_positive
+    subject_description""".split()  # noqa: SIM905
+_DOMTBLOUT = """model accession model_length query_id - query_length evalue score bias domain_number domain_count
+    c_evalue i_evalue domain_score domain_bias model_start model_end query_start query_end envelope_start envelope_end
+    accuracy description""".split()  # noqa: SIM905
+
+
+def write(batches: pa.RecordBatchReader, path: StrPath) -> None:
+    with whole(path) as new:
+        _write(batches, new)
+
+
+def _write(batches: pa.RecordBatchReader, path: Path) -> None:
+    with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch, _ROW_GROUP)
+
+
+def write_queries(source: StrPath, path: StrPath) -> None:
+    """The FASTA as a table. Every other table names a query by its id, so ids must be there, and differ."""
+    with whole(path, inputs=[source]) as new, sql(path) as database:
+        _write(pa.RecordBatchReader.from_batches(QUERIES, _query_batches(source)), new)
+        database.read_parquet(str(new)).create_view("queries")
+        repeated = "select query_id, min(number), max(number) from queries group by 1 having count(*) > 1 order by 2"
+        if row := database.execute(f"{repeated} limit 1").fetchone():
+            raise InputError(
+                source, f"both are called {row[0]}; give each its own name", f"records {row[1]} and {row[2]}"
+            )
+
+
+def _query_batches(source: StrPath) -> Iterator[pa.RecordBatch]:
+    rows, size, number = [], 0, 0
+    for number, record in enumerate(fasta.read(source), 1):
+        if not record.name:
+            raise InputError(source, "it has no name", f"record {number}")
+        texts = [fasta.printable(text) for text in (record.name, record.description, record.sequence)]
+        rows.append((number, texts[0], texts[1] or None, len(texts[2]), texts[2]))
+        if (size := size + len(texts[2]) + 100) > 8 << 20:
+            yield batch_of(rows, QUERIES)
+            rows, size = [], 0
+    if not number:
+        raise InputError(source, "it holds no sequence")
+    if rows:
+        yield batch_of(rows, QUERIES)
+
+
+def batch_of(rows: Iterable[tuple], schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch(list(zip(*rows, strict=True)), schema=schema)
+
+
+def batches_of(rows: Iterable[tuple], schema: pa.Schema, size: int) -> pa.RecordBatchReader:
+    rows = iter(rows)
+    groups = iter(lambda: list(islice(rows, size)), [])
+    return pa.RecordBatchReader.from_batches(schema, (batch_of(group, schema) for group in groups))
+
+
+def read_hits(results: Mapping[str, StrPath]) -> pa.RecordBatchReader:
+    """The hits table, from each named search's tabular output."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for search, path in results.items():
+            last_query, last_rank = None, 0
+            for lines in _lines(path):
+                columns = _columns(pc.split_pattern(lines, "\t", max_splits=len(_TABULAR) - 1), _TABULAR)
+                columns["rank"] = ranks = _ranks(columns["query_id"], last_query, last_rank)
+                last_query, last_rank = columns["query_id"][-1].as_py(), ranks[-1].as_py()
+                columns["subject_description"] = _without_id(columns["subject_description"], columns["subject_id"])
+                yield _typed(columns, search, HITS)
+
+    return pa.RecordBatchReader.from_batches(HITS, batches())
+
+
+def read_domains(results: Mapping[str, StrPath]) -> pa.RecordBatchReader:
+    """The domains table, from each named search's domtblout."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for search, path in results.items():
+            for lines in _lines(path):
+                rows = lines.filter(pc.invert(pc.starts_with(lines, "#")))
+                columns = _columns(pc.ascii_split_whitespace(rows, max_splits=len(_DOMTBLOUT) - 1), _DOMTBLOUT)
+                columns |= {name: _null_for(columns[name], "-") for name in ("accession", "description")}
+                yield _typed(columns, search, DOMAINS)
+
+    return pa.RecordBatchReader.from_batches(DOMAINS, batches())
+
+
+def _lines(path: StrPath) -> Iterator[pa.Array]:
+    for block in blocks(Path(path), 0, Path(path).stat().st_size, size=4 << 20):
+        yield pc.split_pattern(pa.array([block.decode(errors="replace").removesuffix("\n")]), "\n").flatten()
+
+
+def _columns(cells: pa.Array, names: list[str]) -> dict[str, pa.Array]:
+    return {name: pc.list_element(cells, index) for index, name in enumerate(names)}
+
+
+def _typed(columns: dict[str, pa.Array], search: str, schema: pa.Schema) -> pa.RecordBatch:
+    columns["search"] = pa.repeat(search, len(columns["query_id"]))
+    return pa.record_batch([columns[field.name].cast(field.type) for field in schema], schema=schema)
+
+
+def _ranks(queries: pa.Array, last_query: str | None, last_rank: int) -> pa.Array:
+    """Each row's place among its query's rows, which may have begun in the block before."""
+    rows = np.arange(len(queries))
+    is_first = np.append(False, pc.not_equal(queries[1:], queries[:-1]).to_numpy(zero_copy_only=False))
+    carried = last_rank if queries[0].as_py() == last_query else 0
+    return pa.array(rows - np.maximum.accumulate(np.where(is_first, rows, -carried)) + 1)
+
+
+def _without_id(titles: pa.Array, ids: pa.Array) -> pa.Array:
+    """A title starts with the id, unless the database was made with -parse_seqids."""
+    words = pc.extract_regex(titles, r"^(?P<first>\S*)\s*(?P<rest>.*)")
+    return _null_for(pc.if_else(pc.equal(words.field("first"), ids), words.field("rest"), titles), "", "N/A")
+
+
+def _null_for(texts: pa.Array, *blanks: str) -> pa.Array:
+    return pc.if_else(pc.is_in(texts, pa.array(blanks)), None, texts)
+
+
+@contextmanager
+def sql(beside: StrPath | None = None, **tables: Table) -> Iterator["duckdb.DuckDBPyConnection"]:
+    """DuckDB with a view for each table, in bounded memory. It spills next to the file `beside`."""
+    import duckdb
+
+    with (
+        TemporaryDirectory(prefix=".spill-", dir=Path(beside).parent if beside else None) as spill,
+        duckdb.connect(config={"memory_limit": "1GB", "threads": 2, "temp_directory": spill}) as database,
+    ):
+        for name, table in tables.items():
+            if isinstance(table, pa.Table):
+                database.register(name, table)
+            else:
+                database.read_parquet(str(table)).create_view(name)
+        yield database
+
+
+def selected(
+    database: "duckdb.DuckDBPyConnection", query: str, values: object, schema: pa.Schema
+) -> pa.RecordBatchReader:
+    batches = database.execute(query, values).to_arrow_reader(_ROW_GROUP)
+    return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches))
