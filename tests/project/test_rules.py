@@ -1,4 +1,4 @@
-from seqmill.project.rules import estimated_resources, threads_for
+from seqmill.project.rules import needs, threads_for
 
 
 def sparse_dataset(folder, gigabytes):
@@ -10,11 +10,11 @@ def sparse_dataset(folder, gigabytes):
 
 
 def test_resources_follow_the_input_and_double_on_retry(tmp_path):
-    needs = estimated_resources(mb=500, mb_per_gb=1000, most_mb=4000, seconds=60, seconds_per_gb=120)
+    resources = needs(mb=500, mb_per_gb=1000, most_mb=4000, seconds=60, seconds_per_gb=120)
     small, large = sparse_dataset(tmp_path / "small", 2), sparse_dataset(tmp_path / "large", 10)
-    assert [needs["mem_mb"](None, small, attempt) for attempt in (1, 2, 3)] == [2500, 5000, 10_000]
-    assert needs["mem_mb"](None, large, 1) == 4000
-    assert [needs["work_seconds"](None, input) for input in (small, large, ["not made yet"])] == [300, 1260, 60]
-    assert [needs["runtime"](None, small, attempt) for attempt in (1, 2)] == [35, 70]
+    assert [resources["mem_mb"](None, small, attempt) for attempt in (1, 2, 3)] == [2500, 5000, 10_000]
+    assert resources["mem_mb"](None, large, 1) == 4000
+    assert [resources["work_seconds"](None, input) for input in (small, large, ["not made yet"])] == [300, 1260, 60]
+    assert [resources["runtime"](None, small, attempt) for attempt in (1, 2)] == [35, 70]
     threads = threads_for(mb_per_thread=500, most=8)
     assert [threads(None, input) for input in ([], small, large)] == [1, 4, 8]

@@ -1,8 +1,8 @@
 # The config, and the names that every branch's rules are written with.
 
-from seqmill.project import CONFIG, lifecycle, placement, provenance, schema
+from seqmill.project import CONFIG, lifecycle, provenance, schema
 from seqmill.project.plan import Plan, refusing
-from seqmill.project.rules import RUN_SCRIPT, estimated_resources, script, threads_for
+from seqmill.project.rules import RUN_SCRIPT, needs, script, threads_for
 
 if not workflow.modifier.skip_configfile:
     with refusing():
@@ -13,7 +13,4 @@ configfile: CONFIG
 
 
 plan = Plan(workflow, config)
-
-
-def needs(**estimates):
-    return estimated_resources(**estimates) | placement.site_resources(plan.config["cluster"])
+estimated_resources = needs

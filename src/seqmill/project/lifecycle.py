@@ -14,9 +14,10 @@ def begin(workflow: Any, plan: Plan) -> None:
     if not workflow.is_main_process:
         return
     plan.check(_require_a_branch, plan)
+    placement.add_site_resources(plan.config["cluster"], workflow)
     placement.keep_short_jobs_here(plan.config["cluster"])
     plan.at_end(partial(placement.cancel_slurm_leftovers, workflow))
-    if not workflow.modifier.is_module:  # else names, paths and locks are the other workflow's business
+    if workflow.modifier.is_main_snakefile():  # else names, paths and locks are the other workflow's business
         plan.check(placement.check_rule_names, plan.config["cluster"], workflow)
         plan.at_end(locks.clear_after_killed_run(Path.cwd()))
         plan.at_end(partial(_end, workflow, plan, Path.cwd()))

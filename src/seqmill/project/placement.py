@@ -11,8 +11,8 @@ from seqmill.errors import InputError
 from seqmill.project import CONFIG
 
 
-def site_resources(cluster: dict[str, Any]) -> dict[str, str | int]:
-    """The config's `cluster` section as every rule's resources, by our executor's names and the Slurm plugin's."""
+def add_site_resources(cluster: dict[str, Any], workflow: Any) -> None:
+    """Make the config's `cluster` section every rule's resources, by our executor's names and the Slurm plugin's."""
     options = shlex.join(cluster["options"])
     resources = {
         "queue": cluster.get("queue"),
@@ -25,7 +25,10 @@ def site_resources(cluster: dict[str, Any]) -> dict[str, str | int]:
         "memory_resource": cluster.get("memory_resource"),
         "memory_per_slot": None if cluster["memory_per_slot"] else 0,
     }
-    return {name: value for name, value in resources.items() if value not in (None, "")}
+    for rule in workflow.rules:
+        for name, value in resources.items():
+            if value not in (None, "") and name not in rule.resources:  # --set-resources comes first
+                rule.resources[name] = value
 
 
 def check_rule_names(cluster: dict[str, Any], workflow: Any) -> None:

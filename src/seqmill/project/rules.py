@@ -45,7 +45,7 @@ def threads_for(*, mb_per_thread: float, most: int) -> Callable[..., int]:
     return lambda wildcards, input: max(1, min(most, math.ceil(gigabytes(input) * 1000 / mb_per_thread)))
 
 
-def estimated_resources(
+def needs(
     *,
     mb: Estimate = 500,
     mb_per_gb: float = 0,
