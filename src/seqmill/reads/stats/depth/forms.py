@@ -1,0 +1,166 @@
+"""The forms of depth. Each takes one source, or several for a column each: `depth`, or else `depth_NAME`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.engine.arrays import numbers, wrap
+from seqmill.errors import SeqmillError
+from seqmill.files import StrPath
+from seqmill.formats.reads.source import Source
+from seqmill.reads.stats.depth import lines
+from seqmill.reads.stats.depth.events import Counting
+from seqmill.reads.stats.depth.means import RunningSum, windows
+from seqmill.reads.stats.depth.runs import CELLS, Runs, find_runs, longest_runs
+from seqmill.reads.stats.places import Intervals, contig_of, position_of
+from seqmill.reads.stats.report import Report, Text, tab_separated
+from seqmill.reads.stats.samples import Samples
+
+Sources = Source | Sequence[Source]
+DEFAULT = Counting()
+POSITION = {"referenceName": pa.string(), "position": pa.int64()}
+INTERVAL = {"referenceName": pa.string(), "start": pa.int64(), "end": pa.int64()}
+TITLES = {"referenceName": "#CHROM", "position": "POS", "start": "START", "end": "END", "name": "NAME"}
+DECIMALS = 4  # of a mean, in text
+
+
+class Zeros(IntEnum):
+    """Where positions without reads are reported."""
+
+    NOWHERE = 0
+    ON_CONTIGS_WITH_READS = 1  # -a
+    EVERYWHERE = 2  # -aa
+
+
+def depth(
+    sources: Sources,
+    engine: Engine,
+    counting: Counting = DEFAULT,
+    *,
+    zeros: int = Zeros.NOWHERE,
+    bed: StrPath | None = None,
+    titles: bool = False,
+) -> Report:
+    """A row for each base, as `samtools depth` gives: `referenceName`, `position` (1-based) and the depths."""
+    samples = Samples(sources, engine, bed)
+    return _per_base(samples, _finder(samples, engine, counting, zeros), titles)
+
+
+def depth_at_sites(
+    sources: Sources, vcf: StrPath, engine: Engine, counting: Counting = DEFAULT, *, titles: bool = False
+) -> Report:
+    """The same at each distinct POS of a VCF, with or without reads."""
+    samples = Samples(sources, engine, sites=vcf)
+    return _per_base(samples, _finder(samples, engine, counting, Zeros.EVERYWHERE), titles)
+
+
+def depth_runs(
+    sources: Sources,
+    engine: Engine,
+    counting: Counting = DEFAULT,
+    *,
+    zeros: int = Zeros.NOWHERE,
+    bed: StrPath | None = None,
+    titles: bool = False,
+) -> Report:
+    """A row for each longest stretch of equal depth, as in bedGraph: `referenceName`, `start`, `end` and the depths."""
+    samples = Samples(sources, engine, bed)
+    find, schema = _finder(samples, engine, counting, zeros), _schema(samples, INTERVAL, pa.int32())
+
+    def runs() -> Iterator[Runs]:
+        return longest_runs(find(), keep_zeros=zeros > Zeros.NOWHERE)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        return (_batch(samples, schema, part.starts, [part.starts, part.ends], part.depths) for part in runs())
+
+    return _report(samples, schema, batches, lambda: lines.lines(runs(), samples.header, per_base=False), titles)
+
+
+def depth_in_windows(
+    sources: Sources, size: int, engine: Engine, counting: Counting = DEFAULT, *, titles: bool = False
+) -> Report:
+    """The mean in each window of every contig: `referenceName`, `start`, `end` and the means."""
+    if size < 1:
+        raise SeqmillError("a window must be at least 1 base wide")
+    samples = Samples(sources, engine)
+    schema, contigs = _schema(samples, INTERVAL, pa.float64()), Intervals.of_contigs(samples.header).merged()
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        sums = RunningSum(find_runs(samples, engine, counting, samples.wanted), len(samples))
+        for _, part in windows(contigs if samples.wanted is None else contigs & samples.wanted, size, _rows(samples)):
+            yield _batch(samples, schema, part.starts, part, sums.means(part))
+
+    return _report(samples, schema, batches, lambda: map(_rounded, batches()), titles)
+
+
+def depth_over_bed(
+    sources: Sources, bed: StrPath, engine: Engine, counting: Counting = DEFAULT, *, titles: bool = False
+) -> Report:
+    """The mean in each interval of a BED file, in its order: `referenceName`, `start`, `end`, `name` and the means."""
+    samples = Samples(sources, engine)
+    schema, (table, intervals) = _schema(samples, INTERVAL | {"name": pa.string()}, pa.float64()), samples.read_bed(bed)
+    samples.paths.append(str(bed))
+    if samples.wanted is not None:
+        kept = samples.wanted.meeting(intervals)[1] > 0
+        table, intervals = table.filter(wrap(kept)), intervals.take(kept)
+
+    def batches() -> list[pa.RecordBatch]:
+        means = RunningSum(find_runs(samples, engine, counting, intervals.merged()), len(samples)).means(intervals)
+        return pa.Table.from_arrays([*table.columns, *map(wrap, means.T)], schema=schema).to_batches(CELLS)
+
+    return _report(samples, schema, batches, lambda: map(_rounded, batches()), titles)
+
+
+def _finder(samples: Samples, engine: Engine, counting: Counting, zeros: int) -> Callable[[], Iterator[Runs]]:
+    everywhere = zeros >= Zeros.EVERYWHERE or (zeros > Zeros.NOWHERE and samples.has_regions)
+    with_reads = zeros > Zeros.NOWHERE and not everywhere
+    return partial(
+        find_runs, samples, engine, counting, samples.wanted, every_contig=everywhere, whole_contigs=with_reads
+    )
+
+
+def _per_base(samples: Samples, find: Callable[[], Iterator[Runs]], titles: bool) -> Report:
+    schema = _schema(samples, POSITION, pa.int32())
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for runs in find():
+            for rows, bases in windows(Intervals(runs.starts, runs.ends), 1, _rows(samples)):
+                yield _batch(samples, schema, bases.starts, [bases.ends], runs.depths[rows])
+
+    return _report(samples, schema, batches, lambda: lines.lines(find(), samples.header, per_base=True), titles)
+
+
+def _rows(samples: Samples) -> int:
+    return max(4 * CELLS // len(samples), 1)
+
+
+def _schema(samples: Samples, leading: dict[str, pa.DataType], kind: pa.DataType) -> pa.Schema:
+    names = ["depth"] if len(samples) == 1 else [f"depth_{name}" for name in samples.names]
+    return pa.schema(leading | dict.fromkeys(names, kind))
+
+
+def _batch(
+    samples: Samples, schema: pa.Schema, places: np.ndarray, edges: Iterable[np.ndarray], values: np.ndarray
+) -> pa.RecordBatch:
+    names = samples.header.contig_names.take(wrap(contig_of(places)))
+    return pa.RecordBatch.from_arrays([names, *map(wrap, [*map(position_of, edges), *values.T])], schema=schema)
+
+
+def _rounded(batch: pa.RecordBatch) -> Text:
+    columns = [wrap(numbers(item).round(DECIMALS)) if item.type == pa.float64() else item for item in batch.columns]
+    return tab_separated(pa.RecordBatch.from_arrays(columns, schema=batch.schema))
+
+
+def _report(
+    samples: Samples,
+    schema: pa.Schema,
+    batches: Callable[[], Iterable[pa.RecordBatch]],
+    blocks: Callable[[], Iterable[Text]],
+    titles: bool,
+) -> Report:
+    heading = [TITLES[name] for name in schema.names[: -len(samples)]] + samples.labels
+    return Report(schema, batches, blocks, samples.paths).titled(heading if titles else [])

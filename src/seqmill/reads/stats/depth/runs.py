@@ -1,0 +1,161 @@
+"""Events to runs: stretches of the genome over which no sample's depth changes."""
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from seqmill.engine import Engine, Partition, together
+from seqmill.engine.arrays import allocate, numbers
+from seqmill.errors import SeqmillError
+from seqmill.formats.reference import CONTIG_SHIFT
+from seqmill.jit import kernel
+from seqmill.reads.stats import names
+from seqmill.reads.stats.depth.events import FIRST_SAMPLE, SHOWN, WANTED, Counting, Sender
+from seqmill.reads.stats.places import Intervals
+from seqmill.reads.stats.samples import Samples
+from seqmill.reads.stats.streaming import stream
+
+CHANNELS = ("events", "paired events")
+MOST_BUCKETS = 8192
+CELLS = 2**16  # depths handled at a time, to stay in the CPU's cache
+
+
+class Runs(NamedTuple):
+    """In order. Neighbours may have the same depths."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    depths: np.ndarray  # a column for each sample
+
+    def take(self, rows: np.ndarray | slice) -> "Runs":
+        return Runs(self.starts[rows], self.ends[rows], self.depths[rows])
+
+
+class _Tally(NamedTuple):
+    """Distinct events in order, and how often each occurs."""
+
+    events: np.ndarray
+    counts: np.ndarray
+
+
+def find_runs(
+    samples: Samples,
+    engine: Engine,
+    counting: Counting,
+    wanted: Intervals | None,
+    *,
+    every_contig: bool = False,
+    whole_contigs: bool = False,
+) -> Iterator[Runs]:
+    """Within `wanted`, where reads lie; or also elsewhere on the contigs that have reads, or on every contig."""
+    header, shift = samples.header, (FIRST_SAMPLE + len(samples) - 1).bit_length() + 1
+    if len(header.contigs).bit_length() + CONTIG_SHIFT + shift > 63:
+        raise SeqmillError(f"{len(samples)} samples of {len(header.contigs)} contigs are too many for one run")
+    genome = int(header.contig_lengths.sum())
+    tile = max(min(engine.batch_bytes // (16 * len(samples)), genome // (16 * engine.threads)), genome // MOST_BUCKETS)
+    mate_bytes = samples.estimated_bytes // (1 if counting.min_base_quality else 3)
+    sender = Sender(header, counting, shift, tile + 1, names.bucket_count(mate_bytes, engine), whole_contigs)
+    tracks = {SHOWN: Intervals.of_contigs(header) if every_contig else None, WANTED: wanted}
+    marks = (
+        (track, intervals.take(slice(first, first + 4 * CELLS)))
+        for track, intervals in tracks.items()
+        if intervals is not None
+        for first in range(0, len(intervals.starts), 4 * CELLS)
+    )
+    jobs = itertools.chain(marks, samples.splits(None if whole_contigs else wanted))
+    sent = engine.exchange("find aligned blocks", sender.send, jobs)
+    channels = [sent["events"]]
+    if counting.overlaps_once:
+        mates = together(sent["mates"], last_use=True)
+        channels.append(engine.exchange("clip overlapping mates", sender.send_mates, mates)["paired events"])
+    sort = partial(_sort, CHANNELS[: len(channels)], engine.batch_bytes // 16)
+    open_blocks = np.zeros(FIRST_SAMPLE + len(samples), np.int64)
+    open_blocks[WANTED], last_place, step = wanted is None, 0, max(CELLS // len(samples), 1)
+    for tally in stream(engine, "sort block edges", sort, together(*channels, last_use=True)):
+        for first in range(0, len(tally.events), step):
+            part = _Tally(tally.events[first : first + step], tally.counts[first : first + step])
+            runs = Runs(allocate(step, np.int64), allocate(step, np.int64), np.empty((step, len(samples)), np.int32))
+            if count := _sweep(part, shift, last_place, open_blocks, runs):
+                yield runs.take(slice(count))
+            last_place = int(part.events[-1] >> shift)
+
+
+def longest_runs(stream: Iterator[Runs], keep_zeros: bool) -> Iterator[Runs]:
+    """With equal neighbours joined. Each batch's last run is held back, since the next batch may lengthen it."""
+    held = None
+    for runs in stream:
+        runs = runs if keep_zeros or (covered := runs.depths.any(axis=1)).all() else runs.take(covered)
+        runs = Runs(*map(np.concatenate, zip(held, runs, strict=True))) if held else runs
+        if len(runs.starts):
+            opens = np.append(True, (runs.starts[1:] > runs.ends[:-1]) | np.diff(runs.depths, axis=0).any(axis=1))
+            firsts = np.flatnonzero(opens)
+            runs = Runs(runs.starts[firsts], runs.ends[np.append(firsts[1:], 0) - 1], runs.depths.take(firsts, axis=0))
+            held = runs.take(slice(-1, None))
+            if len(firsts) > 1:
+                yield runs.take(slice(-1))
+    if held:
+        yield held
+
+
+def _sort(channels: tuple[str, ...], most_events: int, partition: Partition) -> Iterator[_Tally]:
+    """However deep the reads lie, a bucket has few distinct events; so a large one is tallied as it is read."""
+    tally: _Tally | None = None
+    waiting, size = [], 0
+    for bucket in partition.buckets:
+        for batch in itertools.chain.from_iterable(map(bucket.batches, channels)):
+            waiting.append(numbers(batch[0]))
+            if (size := size + batch.num_rows) > max(most_events, len(tally.events) if tally else 0):
+                tally, waiting, size = _tallied(waiting, tally), [], 0
+        if tally or size > CELLS // 4:
+            yield _tallied(waiting, tally)
+            tally, waiting, size = None, [], 0
+    if waiting:
+        yield _tallied(waiting, None)
+
+
+def _tallied(parts: list[np.ndarray], earlier: _Tally | None) -> _Tally:
+    if earlier and not parts:
+        return earlier
+    events = np.concatenate(parts, out=allocate(sum(map(len, parts)), np.int64))
+    events.sort()
+    counts = allocate(len(events), np.int32)
+    counts[:] = 1
+    if earlier:
+        events, counts = np.append(earlier.events, events), np.append(earlier.counts, counts)
+        order = np.argsort(events, kind="stable")
+        events, counts = events[order], counts[order]
+    distinct = _join_equal(_Tally(events, counts))
+    if 2 * distinct < len(events):
+        return _Tally(events[:distinct].copy(), counts[:distinct].copy())
+    return _Tally(events[:distinct], counts[:distinct])
+
+
+@kernel
+def _join_equal(tally: _Tally) -> int:
+    last, previous, total = -1, -1, 0
+    for index in range(len(tally.events)):
+        event = tally.events[index]
+        last += event != previous
+        total = total * (event == previous) + tally.counts[index]
+        tally.events[last], tally.counts[last], previous = event, total, event
+    return last + 1
+
+
+@kernel
+def _sweep(tally: _Tally, shift: int, start: int, open_blocks: np.ndarray, runs: Runs) -> int:
+    count, shown = 0, -open_blocks[WANTED]
+    for blocks in open_blocks:
+        shown += blocks
+    for index, event in enumerate(tally.events):
+        runs.starts[count], runs.ends[count] = start, event >> shift
+        for sample in range(runs.depths.shape[1]):
+            runs.depths[count, sample] = open_blocks[FIRST_SAMPLE + sample]
+        count += (event >> shift > start) & (shown > 0) & (open_blocks[WANTED] > 0)
+        track, change = (event & (1 << shift) - 1) >> 1, (2 * (event & 1) - 1) * tally.counts[index]
+        open_blocks[track] += change
+        shown += change * (track != WANTED)
+        start = event >> shift
+    return count

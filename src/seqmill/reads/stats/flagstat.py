@@ -1,0 +1,91 @@
+"""`samtools flagstat`. Reads are tallied by kind, and each line is a sum over kinds."""
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.engine.arrays import numbers, strings, wrap
+from seqmill.formats.reads.schema import label_ids
+from seqmill.formats.reads.source import Source, Split
+from seqmill.formats.sam import flags
+from seqmill.reads.stats.report import Report
+
+# A read's kind is its flags and these two bits.
+MATE_ELSEWHERE, CONFIDENT = 0x1000, 0x2000
+KINDS = 2 * CONFIDENT
+CONFIDENT_MAPQ = 5
+
+SCHEMA = pa.schema({"measure": pa.string(), "passed": pa.int64(), "failed": pa.int64()})
+# For each line, the bits that a read must have and those that it must lack.
+_PAIR = flags.NOT_PRIMARY | flags.UNMAPPED
+MEASURES = {
+    "total": (0, 0),
+    "primary": (0, flags.NOT_PRIMARY),
+    "secondary": (flags.SECONDARY, 0),
+    "supplementary": (flags.SUPPLEMENTARY, flags.SECONDARY),
+    "duplicates": (flags.DUPLICATE, 0),
+    "primary duplicates": (flags.DUPLICATE, flags.NOT_PRIMARY),
+    "mapped": (0, flags.UNMAPPED),
+    "primary mapped": (0, flags.UNMAPPED | flags.NOT_PRIMARY),
+    "paired in sequencing": (flags.PAIRED, flags.NOT_PRIMARY),
+    "read1": (flags.PAIRED | flags.FIRST, flags.NOT_PRIMARY),
+    "read2": (flags.PAIRED | flags.SECOND, flags.NOT_PRIMARY),
+    "properly paired": (flags.PAIRED | flags.PROPER_PAIR, _PAIR),
+    "with itself and mate mapped": (flags.PAIRED, _PAIR | flags.MATE_UNMAPPED),
+    "singletons": (flags.PAIRED | flags.MATE_UNMAPPED, _PAIR),
+    "with mate mapped to a different chr": (flags.PAIRED | MATE_ELSEWHERE, _PAIR | flags.MATE_UNMAPPED),
+    "with mate mapped to a different chr (mapQ>=5)": (
+        flags.PAIRED | MATE_ELSEWHERE | CONFIDENT,
+        _PAIR | flags.MATE_UNMAPPED,
+    ),
+}
+SHARE_OF = {
+    "mapped": "total",
+    "primary mapped": "primary",
+    "properly paired": "paired in sequencing",
+    "singletons": "paired in sequencing",
+}
+
+
+def flagstat(source: Source, engine: Engine) -> Report:
+    """A row for each of samtools' lines: `measure`, and how many reads that `passed` and `failed` vendor QC."""
+    reads = source.open(engine)
+
+    def counts() -> np.ndarray:
+        tally = sum(engine.map("flagstat", _tally, reads.splits()), np.zeros(KINDS, np.int64))
+        return np.array([_passed_and_failed(tally, *bits) for bits in MEASURES.values()])
+
+    def batches() -> list[pa.RecordBatch]:
+        return [pa.RecordBatch.from_arrays([strings(list(MEASURES)), *map(wrap, counts().T)], schema=SCHEMA)]
+
+    return Report(SCHEMA, batches, lambda: [_text(dict(zip(MEASURES, counts(), strict=True))).encode()], reads.paths)
+
+
+def _tally(split: Split) -> np.ndarray:
+    tally = np.zeros(KINDS, np.int64)
+    for batch in split.batches(["flags", "referenceName", "mateReferenceName", "mappingQuality"]):
+        own, mate = (label_ids(batch[name], split.header.contig_ids, -1) for name in batch.schema.names[1:3])
+        confident = numbers(batch["mappingQuality"], null=255) >= CONFIDENT_MAPQ
+        kinds = numbers(batch["flags"]) & MATE_ELSEWHERE - 1 | (own != mate) * MATE_ELSEWHERE | confident * CONFIDENT
+        tally += np.bincount(kinds, minlength=KINDS)
+    return tally
+
+
+def _passed_and_failed(tally: np.ndarray, present: int, absent: int) -> list[int]:
+    kinds = np.arange(KINDS) & (present | absent | flags.QC_FAILED)
+    return [tally[kinds == present | failed].sum() for failed in (0, flags.QC_FAILED)]
+
+
+def _text(counts: dict[str, np.ndarray]) -> str:
+    lines = []
+    for measure, (passed, failed) in counts.items():
+        label = "in total (QC-passed reads + QC-failed reads)" if measure == "total" else measure
+        if measure in SHARE_OF:
+            label += f" ({' : '.join(map(_percent, counts[measure], counts[SHARE_OF[measure]]))})"
+        lines.append(f"{passed} + {failed} {label}\n")
+    return "".join(lines)
+
+
+def _percent(part: int, total: int) -> str:
+    """samtools divides in single precision, which can change the last digit."""
+    return f"{float(np.float32(part) / np.float32(total)) * 100:.2f}%" if total else "N/A"

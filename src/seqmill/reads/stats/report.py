@@ -1,0 +1,77 @@
+"""What every command here returns."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seqmill.files import StrPath, whole
+from seqmill.formats import storage
+
+Text = bytes | memoryview
+
+
+@dataclass(frozen=True)
+class Report:
+    """The work is done as the result is taken. Take it once, in one of its forms, while the engine is open."""
+
+    schema: pa.Schema
+    batches: Callable[[], Iterable[pa.RecordBatch]]
+    blocks: Callable[[], Iterable[Text]]  # of text; each may be overwritten by the next
+    inputs: Sequence[StrPath]
+
+    def table(self) -> pa.Table:
+        return pa.Table.from_batches(self.batches(), self.schema)
+
+    def text(self) -> str:
+        return b"".join(map(bytes, self.blocks())).decode()
+
+    def titled(self, titles: Sequence[str]) -> "Report":
+        """With a first line of text, held back until the input has been found sound."""
+
+        def blocks() -> Iterator[Text]:
+            rest = iter(self.blocks())
+            first = next(rest, b"")
+            yield from (("\t".join(titles) + "\n").encode(), first)
+            yield from rest
+
+        return replace(self, blocks=blocks) if titles else self
+
+    def write(self, path: StrPath = "-") -> None:
+        """As Parquet if the name says so, else as text. `-` is the standard output."""
+        if os.fspath(path) == "-":
+            sys.stdout.buffer.writelines(self.blocks())
+            sys.stdout.buffer.flush()
+            return
+        with whole(path, inputs=self.inputs) as draft:
+            if storage.has_extension(path, ".parquet"):
+                with pq.ParquetWriter(draft, self.schema, compression="zstd", store_schema=False) as writer:
+                    for batch in self.batches():
+                        writer.write_batch(batch)
+            elif storage.has_extension(path, ".gz"):
+                from seqmill.formats import bgzf
+
+                with draft.open("wb") as file:
+                    file.writelines(block for text in self.blocks() for block in bgzf.compress(text, level=1))
+                    file.write(bgzf.END_OF_FILE)
+            else:
+                with draft.open("wb") as file:
+                    file.writelines(self.blocks())
+
+
+def tab_separated(batch: pa.RecordBatch) -> Text:
+    """Any columns as lines of text; a null is a dot."""
+    import pyarrow.compute as pc
+
+    from seqmill.engine.arrays import Texts, strings
+
+    if not batch.num_rows:
+        return b""
+    tab, newline, nothing = strings(["\t", "\n", ""])
+    columns = [column.cast(pa.string()) for column in batch.columns]
+    fields = pc.binary_join_element_wise(*columns, tab, null_handling="replace", null_replacement=".")
+    lines = Texts.of(pc.binary_join_element_wise(fields, nothing, newline))
+    return lines.data[: lines.offsets[-1]].data

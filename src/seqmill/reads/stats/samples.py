@@ -1,0 +1,93 @@
+"""Several sources side by side, each a sample, on one list of contigs."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.engine.arrays import numbers
+from seqmill.errors import InputError, SeqmillError
+from seqmill.files import StrPath
+from seqmill.formats.reads.schema import label_ids
+from seqmill.formats.reads.source import Source, Split
+from seqmill.formats.sam.header import Header, unused
+from seqmill.formats.sam.merge import merge_headers
+from seqmill.reads.stats.places import Intervals, place
+
+MOST_REGIONS = 4096  # to hand to the readers; more are joined across their gaps
+
+
+class Samples:
+    """`wanted` is the part of the genome that the regions and a BED or VCF file leave; None is all of it."""
+
+    def __init__(
+        self,
+        sources: Source | Sequence[Source],
+        engine: Engine,
+        bed: StrPath | None = None,
+        sites: StrPath | None = None,
+    ) -> None:
+        self.reads = [source.open(engine) for source in ([sources] if isinstance(sources, Source) else sources)]
+        if not self.reads:
+            raise SeqmillError("no input was given")
+        self.paths = [path for reads in self.reads for path in reads.paths]
+        self.labels = [reads.paths[0] for reads in self.reads]
+        merged = merge_headers([reads.header for reads in self.reads], self.labels).header
+        self.header = Header.of(line for line in merged.lines if line.startswith("@SQ"))
+        self.estimated_bytes = sum(reads.estimated_bytes for reads in self.reads)
+        regions = [region for reads in self.reads for region in reads.regions]
+        self.has_regions = bool(regions)
+        self.wanted = Intervals.of_regions(regions, self.header) if regions else None
+        if listed := self.read_bed(bed)[1] if bed else self._read_sites(sites) if sites else None:
+            self.wanted = listed.merged() if self.wanted is None else listed.merged() & self.wanted
+        self.paths += [os.fspath(path) for path in (bed, sites) if path]
+
+    def __len__(self) -> int:
+        return len(self.reads)
+
+    @property
+    def names(self) -> list[str]:
+        """The files' names without folder and extension, numbered where those are alike."""
+        names: list[str] = []
+        for label in self.labels:
+            names.append(unused(PurePath(label.removesuffix(".gz")).stem, names))
+        return names
+
+    def read_bed(self, path: StrPath) -> tuple[pa.Table, Intervals]:
+        from seqmill.formats.features.bed import read_intervals
+
+        table = read_intervals(path)
+        return table, self._located(path, table.to_batches(), "end")
+
+    def _read_sites(self, path: StrPath) -> Intervals:
+        from seqmill.formats.variants.sites import SitesFile
+
+        starts = self._located(path, SitesFile(path).batches(), "start").starts
+        return Intervals(starts, starts + 1)
+
+    def _located(self, path: StrPath, batches: Iterable[pa.RecordBatch], end: str) -> Intervals:
+        """Those on a contig that the reads lack come out negative. If all do, the file is for another genome."""
+        parts, example = [np.empty((2, 0), np.int64)], None
+        for batch in filter(len, batches):
+            contigs = label_ids(batch["referenceName"], self.header.contig_ids, unknown=-1)
+            parts.append(np.stack([place(contigs, numbers(batch[edge])) for edge in ("start", end)]))
+            example = example or batch["referenceName"][0].as_py()
+        intervals = Intervals(*np.concatenate(parts, axis=1))
+        if example and (intervals.starts < 0).all():
+            own = self.header.contigs[0][0] if self.header.contigs else "none"
+            raise InputError(path, f"names none of the reads' contigs: its first is {example}, and theirs is {own}")
+        return intervals
+
+    def splits(self, near: Intervals | None = None) -> Iterator[tuple[int, Split]]:
+        """With their sample's number. Reads that are not `near` these merged intervals may be left out."""
+        gap = 2**10
+        while near is not None and len(near.starts) > MOST_REGIONS and gap < 2**32:
+            near, gap = near.merged(gap), gap * 4
+        for sample, reads in enumerate(self.reads):
+            if near is not None:
+                reads.regions = [part for part in near.regions(self.header) if part.contig in reads.header.contig_ids]
+            if near is None or reads.regions:
+                yield from ((sample, split) for split in reads.splits())

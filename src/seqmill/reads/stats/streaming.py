@@ -1,0 +1,44 @@
+"""A stage whose tasks each yield more than may wait in memory, such as a row for every base."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from seqmill.engine import Engine
+from seqmill.engine.base import Together
+from seqmill.errors import InputError
+
+Item = TypeVar("Item", bound=Iterable[Any])  # a tuple of arrays
+
+
+def stream(engine: Engine, stage: str, task: Callable[[Any], Iterable[Item]], splits: Together) -> Iterator[Item]:
+    """All that the tasks yield, in order. What a task yields past a batch's worth waits its turn on disk."""
+    with tempfile.TemporaryDirectory(dir=engine.settings.tmp_dir, prefix="seqmill-") as folder:
+        for held, spool in engine.map(stage, partial(_collect, task, folder, engine.batch_bytes), splits):
+            yield from held
+            if spool:
+                with spool.open("rb") as file:
+                    spool.unlink()
+                    while file.peek(1):
+                        yield pickle.load(file)
+
+
+def _collect(
+    task: Callable[[Any], Iterable[Item]], folder: str, room: int, partition: Any
+) -> tuple[list[Item], Path | None]:
+    held, spool = [], None
+    for item in task(partition):
+        if room > 0:
+            held.append(item)
+            room -= sum(array.nbytes for array in item)
+            continue
+        spool = Path(folder, str(partition.number))
+        try:
+            with spool.open("ab") as file:
+                pickle.dump(item, file, pickle.HIGHEST_PROTOCOL)
+        except OSError as error:
+            raise InputError(Path(folder).parent, f"cannot spill here: {error.strerror}; set --tmp-dir") from error
+    return held, spool
