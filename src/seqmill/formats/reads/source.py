@@ -24,6 +24,7 @@ class Split:
     """One task's share of the reads. Splits are numbered in the order of the input."""
 
     number: int
+    path: str
     piece: Piece
     header: Header
     renames: Renames
@@ -66,14 +67,14 @@ class OpenReads:
         self.regions = [parse_region(region, self.header.contig_ids) for region in source.regions]
         self.estimated_bytes = sum(file.estimated_bytes for file in self._inputs)
 
-    def splits(self, excluded_flags: int = 0) -> Iterator[Split]:
+    def splits(self, excluded_flags: int = 0, overlap: int | None = None) -> Iterator[Split]:
         """To go through once: the input may be a pipe."""
         selection = Selection(self.source.where, self.regions, excluded_flags)
         sizes = self._engine.split_bytes(self.estimated_bytes), self._engine.batch_bytes
         files = zip(self._inputs, self._renames, strict=True)
-        pieces = ((piece, renames) for file, renames in files for piece in file.pieces(*sizes, selection))
-        for number, (piece, renames) in enumerate(pieces):
-            yield Split(number, piece, self.header, renames, selection)
+        pieces = ((file.path, piece, renames) for file, renames in files for piece in file.pieces(*sizes, selection))
+        for number, (path, piece, renames) in enumerate(pieces):
+            yield Split(number, path, piece, self.header, renames, selection)
 
 
 def _open(path: str, reference: StrPath | None, threads: int) -> Input:

@@ -1,0 +1,61 @@
+"""A text file that tasks write side by side, as parts that are then put together. `.gz` gives BGZF; `-` is stdout."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from seqmill.files import StrPath, whole
+from seqmill.formats import bgzf, storage
+
+GZIP_LEVEL = 2  # on sequences, the usual level 6 takes several times as long to save a twentieth
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The tasks' side, which pickles."""
+
+    folder: str
+    compressed: bool
+
+    def encoded(self, text: bytes | memoryview) -> Iterable[bytes | memoryview]:
+        return bgzf.compress(text, GZIP_LEVEL) if self.compressed else [text]
+
+    def open(self, number: int) -> BinaryIO:
+        return Path(self.folder, str(number)).open("wb")
+
+    def write(self, number: int, texts: Iterable[bytes | memoryview]) -> None:
+        with self.open(number) as file:
+            for text in texts:
+                file.writelines(self.encoded(text))
+
+
+@dataclass(frozen=True)
+class Joined:
+    parts: Parts
+    file: BinaryIO
+
+    def append(self, number: int) -> None:
+        part = Path(self.parts.folder, str(number))
+        with part.open("rb") as file:
+            shutil.copyfileobj(file, self.file, 2**20)
+        part.unlink()
+
+
+@contextmanager
+def joined(path: StrPath, inputs: Iterable[StrPath], tmp_dir: Path | None) -> Iterator[Joined]:
+    with ExitStack() as stack:
+        file, scratch = sys.stdout.buffer, tmp_dir
+        if os.fspath(path) != "-":
+            draft = stack.enter_context(whole(path, inputs=inputs))
+            scratch = tmp_dir if storage.is_pipe(draft) else draft.parent
+            file = stack.enter_context(draft.open("wb"))
+        parts = Parts(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)), storage.has_extension(path, ".gz"))
+        yield Joined(parts, file)
+        file.write(bgzf.END_OF_FILE if parts.compressed else b"")
+        file.flush()

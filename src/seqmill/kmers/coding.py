@@ -1,0 +1,57 @@
+"""K-mers as numbers: two bits a base and the first base highest, so that numeric order is alphabetical order.
+
+Three forms are used, each in as few words as it needs:
+
+    key           the k-mer
+    super-k-mer   a 1 bit that marks the length, then the bases of several overlapping k-mers
+    entry         a key, then a count in the bits that are left; a count too large for them takes several entries
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqmill.errors import SeqmillError
+from seqmill.kmers import wide
+
+LARGEST_K = 256
+LEAST_COUNT_BITS, MOST_COUNT_BITS = 14, 62
+# Q-mer weights are summed as whole multiples of 2**-40, since sums of floats would depend on their order.
+FRACTION_BITS = 40
+
+
+@dataclass(frozen=True)
+class Coding:
+    k: int
+    canonical: bool
+    qmers: bool
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.k <= LARGEST_K:
+            raise SeqmillError(f"k is {self.k}; it must be from 1 to {LARGEST_K}")
+
+    @property
+    def key(self) -> np.dtype:
+        return wide.dtype(2 * self.k)
+
+    @property
+    def super_kmer(self) -> np.dtype:
+        fewest_kmers = max(8, self.k // 3)
+        return wide.dtype(1 + 2 * (self.k + fewest_kmers - 1))
+
+    @property
+    def kmers_per_super_kmer(self) -> int:
+        """At most."""
+        return 4 * self.super_kmer.itemsize - self.k
+
+    @property
+    def entry(self) -> np.dtype:
+        return wide.dtype(2 * self.k + (MOST_COUNT_BITS if self.qmers else LEAST_COUNT_BITS))
+
+    @property
+    def count_bits(self) -> int:
+        return min(8 * self.entry.itemsize - 2 * self.k, MOST_COUNT_BITS)
+
+    @property
+    def fraction_bits(self) -> int:
+        return FRACTION_BITS if self.qmers else 0

@@ -1,0 +1,170 @@
+"""Counting k-mers, in three stages with an exchange between each.
+
+    cut     reads become super-k-mers, sent by minimizer, so that all copies of a k-mer meet in one bucket
+    count   equal super-k-mers are counted, then the k-mers of each distinct one; these are sent by their first bases
+    write   each bucket is sorted, summed and written
+
+Since the last stage sums, the one before may send a k-mer more than once: a full table is simply emptied. Short k-mers
+and q-mers skip the first stage. The output is in alphabetical order, so the number of buckets can follow the input.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine import Bucket, Engine, Exchange, Packet, Partition, together
+from seqmill.engine.arrays import Texts, unpack
+from seqmill.errors import InputError
+from seqmill.files import StrPath, whole
+from seqmill.formats.reads.source import Source, Split
+from seqmill.formats.sam.flags import NOT_PRIMARY, QC_FAILED
+from seqmill.kmers import entries, output
+from seqmill.kmers.coding import FRACTION_BITS, MOST_COUNT_BITS, Coding
+from seqmill.kmers.summary import Summary
+from seqmill.kmers.superkmers import kmers_in, super_kmers
+from seqmill.kmers.tally import STEP, Counted, Tally
+from seqmill.kmers.windows import windows
+
+SUPER_KMERS, ENTRIES = "super-k-mers", "k-mers"
+LONGEST_SHORT_K = 10  # up to here a table holds every possible k-mer
+BUCKET_BYTES = 2**20  # of input; its distinct k-mers then usually fit the CPU's cache
+SMALLEST_SLICE = 2**13  # the bytes of a packet for one bucket; smaller ones cost more to handle than they save
+CACHE_BYTES = 2**21
+
+
+@dataclass(frozen=True)
+class _Plan:
+    coding: Coding
+    min_count: float
+    top: int
+    batch_bytes: int
+    minimizer_bits: int
+    prefix_bits: int
+
+
+def count_kmers(
+    source: Source,
+    target: StrPath,
+    engine: Engine,
+    *,
+    k: int = 21,
+    canonical: bool = False,
+    qmers: bool = False,
+    min_count: float = 0,
+    histogram: StrPath | None = None,
+    top: int = 20,
+    top_file: StrPath | None = None,
+) -> Summary:
+    """Write each k-mer of the primary reads that passed vendor QC, with its count, to a .parquet or .tsv `target`."""
+    coding, summary = Coding(k, canonical, qmers), Summary(top)
+    reads = source.open(engine)
+    most_buckets = max(engine.batch_bytes // SMALLEST_SLICE, 64)
+    bits = min(reads.estimated_bytes // min(BUCKET_BYTES, engine.batch_bytes), most_buckets - 1).bit_length()
+    plan = _Plan(coding, min_count, top, engine.batch_bytes, bits, min(max(bits - 1, 1), 2 * k))
+    with ExitStack() as stack:
+        texts = [(histogram, summary.histogram_text), (top_file, summary.top_text)]
+        drafts = [(stack.enter_context(whole(path, inputs=reads.paths)), text) for path, text in texts if path]
+        sink = stack.enter_context(output.opened(target, reads.paths, coding, summary, engine))
+        counted = _counted(reads.splits(QC_FAILED | NOT_PRIMARY, overlap=k - 1), plan, engine)
+        for dropped in counted.notes:
+            summary.merge(dropped)
+        buckets = together(counted[ENTRIES], last_use=True)
+        for number, part in enumerate(engine.map("write k-mers", partial(_write, plan, sink.write), buckets)):
+            sink.keep(number, part.written)
+            summary.merge(part)
+        for draft, text in drafts:
+            draft.write_text(text())
+    return summary
+
+
+def _counted(splits: Iterable[Split], plan: _Plan, engine: Engine) -> Exchange:
+    if plan.coding.qmers or plan.coding.k <= LONGEST_SHORT_K:
+        return engine.exchange("count k-mers", partial(_count_windows, plan), splits)
+    cut = engine.exchange("cut super-k-mers", partial(_cut, plan), splits)
+    return engine.exchange("count k-mers", partial(_count, plan), together(cut[SUPER_KMERS], last_use=True))
+
+
+def _cut(plan: _Plan, split: Split) -> Iterator[Packet]:
+    sequences = (Texts.of(batch[0]) for batch in split.batches(["sequence"]))
+    for found in super_kmers(sequences, plan.coding, plan.batch_bytes):
+        yield entries.scattered(SUPER_KMERS, found.records, found.minimizers, 1 << plan.minimizer_bits)
+
+
+def _count(plan: _Plan, partition: Partition) -> Iterator[Packet | Summary]:
+    coding, dropped = plan.coding, Summary()
+    records, kmers = Tally(coding.super_kmer, plan.batch_bytes), Tally(coding.key, 2 * plan.batch_bytes)
+
+    def counts() -> Iterator[Counted]:
+        for bucket in partition.buckets:
+            distinct = records.count(map(Counted.once, _rows(bucket, SUPER_KMERS, coding.super_kmer)))
+            for batch in kmers.count(each for some in distinct for each in kmers_in(some, coding)):
+                if plan.min_count > 1 and not kmers.overflowed:  # these counts are final, so the rare need not travel
+                    rare = batch.counts < plan.min_count
+                    dropped.add_counts(batch.counts[rare])
+                    np.multiply(batch.counts, ~rare, out=batch.counts)
+                yield batch
+
+    yield from entries.by_prefix(ENTRIES, counts(), coding, plan.prefix_bits, plan.batch_bytes)
+    yield dropped
+
+
+def _count_windows(plan: _Plan, split: Split) -> Iterator[Packet]:
+    coding = plan.coding
+    kmers = Tally(coding.key, 3 * plan.batch_bytes if coding.k <= LONGEST_SHORT_K else CACHE_BYTES)
+
+    def counts() -> Iterator[Counted]:
+        if not coding.qmers:
+            sequences = (Texts.of(batch[0]) for batch in split.batches(["sequence"]))
+            yield from kmers.count(each for bases in sequences for each in windows(bases, bases.data[:0], coding))
+            return
+        for batch in split.batches(["sequence", "qualityScores"]):
+            weighed = windows(Texts.of(batch[0]), _qualities(batch, split.path), coding)
+            for first in weighed:  # only so many at a time that no sum of weights overflows
+                more = itertools.islice(weighed, 2 ** (MOST_COUNT_BITS - FRACTION_BITS) // STEP - 1)
+                yield from kmers.count(itertools.chain([first], more))
+
+    return entries.by_prefix(ENTRIES, counts(), coding, plan.prefix_bits, plan.batch_bytes)
+
+
+def _qualities(batch: pa.RecordBatch, path: str) -> np.ndarray:
+    bases, qualities = Texts.of(batch[0]), Texts.of(batch[1])
+    if not np.array_equal(np.diff(bases.offsets), np.diff(qualities.offsets)):
+        advice = "leave them out with --where 'qualityScores IS NOT NULL'"
+        raise InputError(path, f"q-mers need qualities, and it has reads with none; {advice}")
+    return qualities.data[qualities.offsets[0] :]
+
+
+def _write(plan: _Plan, write: Callable[[int, Iterable[Counted]], None], partition: Partition) -> Summary:
+    coding, summary = plan.coding, Summary(plan.top)
+
+    def counts() -> Iterator[Counted]:
+        for bucket in partition.buckets:
+            read = partial(_rows, bucket, ENTRIES, coding.entry)
+            for ordered in entries.in_order(read, coding, 2 * plan.batch_bytes):
+                for batch in entries.summed(ordered, coding, plan.batch_bytes // (4 * coding.k + 64) + 1):
+                    summary.add_counts(batch.counts)
+                    if not (kept := batch.counts >= plan.min_count).all():
+                        batch = Counted(batch.keys[kept], batch.counts[kept])
+                    summary.add_written(batch, coding.k)
+                    yield batch
+
+    write(partition.number, counts())
+    return summary
+
+
+def _rows(bucket: Bucket, channel: str, kind: np.dtype) -> Iterator[np.ndarray]:
+    """A bucket's many small batches, joined into arrays that are worth a call to a kernel."""
+    waiting, rows = [], 0
+    for batch in bucket.batches(channel):
+        waiting.append(batch)
+        rows += batch.num_rows
+        if rows >= STEP:
+            yield unpack(pa.concat_batches(waiting), kind)
+            waiting, rows = [], 0
+    if waiting:
+        yield unpack(pa.concat_batches(waiting), kind)

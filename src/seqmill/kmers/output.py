@@ -1,0 +1,65 @@
+"""Where counts go: a dataset or tab-separated text."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.engine.arrays import wrap
+from seqmill.errors import InputError
+from seqmill.files import StrPath
+from seqmill.formats import dataset, parts, storage
+from seqmill.kmers.coding import Coding
+from seqmill.kmers.spelling import lines, spelled
+from seqmill.kmers.summary import Summary
+from seqmill.kmers.tally import Counted
+
+KIND = "kmers"
+ENCODINGS = {
+    "use_dictionary": ["count"],
+    "column_encoding": {"kmer": "DELTA_BYTE_ARRAY"},
+    "compression": {"kmer": "none", "count": "zstd"},
+}
+
+
+class Output(NamedTuple):
+    write: Callable[[int, Iterable[Counted]], None]  # for a task, with its number; pickles
+    keep: Callable[[int, int], None]  # then for the driver, in order, with the task's number and rows
+
+
+def schema(qmers: bool) -> pa.Schema:
+    return pa.schema([("kmer", pa.string(), False), ("count", pa.float64() if qmers else pa.int64(), False)])
+
+
+@contextmanager
+def opened(
+    path: StrPath, inputs: Sequence[StrPath], coding: Coding, summary: Summary, engine: Engine
+) -> Iterator[Output]:
+    """The summary must be complete when the block ends."""
+    if storage.has_extension(path, ".parquet"):
+        with dataset.new_dataset(path, inputs) as folder:
+            kept: dict[int, int] = {}
+            yield Output(partial(_write_parquet, folder, coding), kept.__setitem__)
+            files = [dataset.Part(dataset.part_name(number), rows) for number, rows in kept.items()]
+            about = vars(coding) | {"total": summary.total, "distinct": summary.distinct, "top": summary.top}
+            dataset.write_manifest(folder, KIND, schema(coding.qmers), files, about)
+    elif os.fspath(path) == "-" or storage.is_pipe(path) or storage.has_extension(path, ".tsv", ".tsv.gz"):
+        with parts.joined(path, inputs, engine.settings.tmp_dir) as text:
+            yield Output(partial(_write_text, text.parts, coding), lambda number, _: text.append(number))
+    else:
+        raise InputError(path, "is not named like a table of k-mers: .parquet, .tsv or .tsv.gz")
+
+
+def _write_parquet(folder: str, coding: Coding, number: int, batches: Iterable[Counted]) -> None:
+    columns = schema(coding.qmers)
+    with dataset.part_writer(folder, dataset.part_name(number), columns, **ENCODINGS) as writer:
+        for batch in batches:
+            writer.write_batch(pa.record_batch([spelled(batch.keys, coding.k), wrap(batch.counts)], schema=columns))
+
+
+def _write_text(text: parts.Parts, coding: Coding, number: int, batches: Iterable[Counted]) -> None:
+    text.write(number, (lines(batch, coding.k) for batch in batches))

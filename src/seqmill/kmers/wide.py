@@ -1,0 +1,158 @@
+"""Unsigned integers of any number of 64-bit words, for kernels, so that one kernel serves every k.
+
+An array of `dtype(bits)` holds them: `get(array, i)`, `put(array, i, value)`. They take `<< >> | & ^ - == != <`, with
+one of their own width or a plain integer on the right. A kernel is compiled for each width it meets, and one word
+costs what a uint64 does. Shifting by the whole width or more is undefined.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Wide = Any
+WORD = 64
+
+
+def dtype(bits: int) -> np.dtype:
+    """The narrowest that holds so many bits. To numpy these are just bytes."""
+    return np.dtype(f"S{-(-bits // WORD) * 8}")
+
+
+class WideType(types.Type):
+    def __init__(self, bits: int) -> None:
+        self.bitwidth = bits
+        super().__init__(f"wide{bits}")
+
+
+@register_model(WideType)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: WideType) -> None:
+        super().__init__(manager, kind, ir.IntType(kind.bitwidth))
+
+
+def _type_of(array: Any) -> WideType:
+    return WideType(8 * array.dtype.count)
+
+
+def _resized(builder: Any, value: Any, bits: int) -> Any:
+    return (builder.zext if value.type.width < bits else builder.trunc)(value, ir.IntType(bits))
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    @type_callable(function)
+    def typing(_: Any) -> Any:
+        def result_type(left: Any, right: Any) -> Any:
+            fits = isinstance(left, WideType) and (right == left or isinstance(right, types.Integer))
+            return (result or left) if fits else None
+
+        return result_type
+
+    @lower_builtin(function, WideType, WideType)
+    @lower_builtin(function, WideType, types.Integer)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = arguments
+        return emit(builder, left, _resized(builder, right, left.type.width))
+
+
+_define(operator.lshift, ir.IRBuilder.shl)
+_define(operator.rshift, ir.IRBuilder.lshr)
+_define(operator.or_, ir.IRBuilder.or_)
+_define(operator.and_, ir.IRBuilder.and_)
+_define(operator.xor, ir.IRBuilder.xor)
+_define(operator.sub, ir.IRBuilder.sub)
+_define(operator.eq, lambda builder, *pair: builder.icmp_unsigned("==", *pair), types.boolean)
+_define(operator.ne, lambda builder, *pair: builder.icmp_unsigned("!=", *pair), types.boolean)
+_define(operator.lt, lambda builder, *pair: builder.icmp_unsigned("<", *pair), types.boolean)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, first: Any, last: Any, bits: int) -> Any:
+    """Of an integer that lies in the array's items from `first` to `last`."""
+    items = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for index in (first, last):
+            cgutils.do_boundscheck(context, builder, index, items.nitems)
+    return builder.bitcast(builder.gep(items.data, [first]), ir.IntType(bits).as_pointer())
+
+
+@intrinsic
+def get(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        items, at = arguments
+        return builder.load(_address(context, builder, array, items, at, at, _type_of(array).bitwidth), align=1)
+
+    return _type_of(array)(array, types.intp), generate
+
+
+@intrinsic
+def put(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """The value is cut or extended to the array's width."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (items, at, number), bits = arguments, _type_of(array).bitwidth
+        builder.store(_resized(builder, number, bits), _address(context, builder, array, items, at, at, bits), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, value), generate
+
+
+@intrinsic
+def like(_: Any, array: Any, value: Any) -> Any:
+    """A plain or wide integer in the width of an array's items."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _resized(builder, arguments[1], signature.return_type.bitwidth)
+
+    return _type_of(array)(array, value), generate
+
+
+@intrinsic
+def bits_from(_: Any, data: Any, bit: Any, array: Any) -> Any:
+    """The bits of a byte array from `bit` on, lowest first, in the width of `array`. Reads one word more."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (items, at, _), bits = arguments, signature.return_type.bitwidth
+        first = builder.lshr(at, at.type(3))
+        last = builder.add(first, at.type((bits + WORD) // 8 - 1))
+        loaded = builder.load(_address(context, builder, data, items, first, last, bits + WORD), align=1)
+        shift = _resized(builder, builder.and_(at, at.type(7)), bits + WORD)
+        return _resized(builder, builder.lshr(loaded, shift), bits)
+
+    return _type_of(array)(data, types.intp, array), generate
+
+
+@intrinsic
+def low(_: Any, value: Any) -> Any:
+    """The lowest word, as an int64."""
+    return types.int64(value), lambda context, builder, signature, arguments: _resized(builder, arguments[0], WORD)
+
+
+@intrinsic
+def width(_: Any, value: Any) -> Any:
+    return types.int64(value), lambda *_: ir.IntType(WORD)(value.bitwidth)
+
+
+@intrinsic
+def bit_length(_: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zeros = builder.ctlz(arguments[0], cgutils.false_bit)
+        return _resized(builder, builder.sub(zeros.type(value.bitwidth), zeros), WORD)
+
+    return types.int64(value), generate
+
+
+@intrinsic
+def reversed_pairs(_: Any, value: Any) -> Any:
+    """With its two-bit groups in the opposite order."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitreverse(arguments[0])
+        even, one = bits.type((1 << value.bitwidth) // 3), bits.type(1)
+        return builder.or_(builder.shl(builder.and_(bits, even), one), builder.and_(builder.lshr(bits, one), even))
+
+    return value(value), generate
