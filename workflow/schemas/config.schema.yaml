@@ -31,7 +31,7 @@ properties:
       master:
         description: Any master URL. Without one, Spark runs inside the job, on its threads.
         type: string
-      settings:
+      conf:
         description: Spark's own settings, by their names.
         type: object
         additionalProperties:
@@ -79,3 +79,6 @@ properties:
         additionalProperties:
           enum: [here, queue]
         default: {}
+  workbench:
+    description: No branch; only `seqmill serve` reads it.
+    type: object

@@ -5,9 +5,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 from seqmill.errors import reported
+
+if TYPE_CHECKING:
+    from seqmill.engine import Engine
+
+_BESIDE_THE_DATA = {"local": 600_000_000, "spark": 2_500_000_000}  # bytes for Python, Snakemake and Java
+_LEAST_MEMORY = 256_000_000
 
 
 @dataclass(frozen=True)
@@ -18,6 +26,22 @@ class Job:
     params: SimpleNamespace
     threads: int
     memory: int  # bytes granted to the whole process
+
+    def open_engine(self) -> "Engine":
+        """The engine of the config, within what the job was granted."""
+        from seqmill.engine import Settings, open_engine
+
+        params = self.params
+        memory = max(self.memory - _BESIDE_THE_DATA[params.engine], _LEAST_MEMORY)
+        settings = Settings(
+            threads=self.threads,
+            memory=memory,
+            tmp_dir=Path(params.spill_dir).expanduser() if params.spill_dir else None,
+            engine=params.engine,
+            spark_master=params.spark.get("master"),
+            spark_conf={name: _spelled(value) for name, value in params.spark["conf"].items()},
+        )
+        return open_engine(settings)
 
 
 @contextmanager
@@ -34,3 +58,7 @@ def current_job() -> Iterator[Job]:
             threads=int(threads),
             memory=int(megabytes) * 1_000_000,
         )
+
+
+def _spelled(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)  # Java reads true, not True

@@ -1,5 +1,8 @@
 """What happens on the submitting host around a run's jobs."""
 
+import sys
+from collections import deque
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,6 +10,8 @@ from typing import Any
 from seqmill.errors import InputError
 from seqmill.project import BRANCHES, CONFIG, locks, placement, provenance
 from seqmill.project.plan import Plan, Result
+
+_LINES_SHOWN = 10
 
 
 def begin(workflow: Any, plan: Plan) -> None:
@@ -42,6 +47,17 @@ def _end(workflow: Any, plan: Plan, project: Path) -> None:
         provenance.log_run(project, provenance.sources(plan), rules=finished, succeeded=succeeded)
     if succeeded:
         print(closing_message(plan.results, project), end="")
+    else:
+        print(_failures(workflow.scheduler.failed, project), end="", file=sys.stderr)
+
+
+def _failures(jobs: Iterable[Any], project: Path) -> str:
+    """Each failed job's own last words, which would otherwise be left in its log."""
+    text = ""
+    for log in sorted(log for job in jobs for log in job.log if (project / log).is_file()):
+        with (project / log).open(errors="replace") as lines:
+            text += f"\nFailed; the end of {log}:\n" + "".join(f"  {line}" for line in deque(lines, _LINES_SHOWN))
+    return text
 
 
 def _require_a_branch(plan: Plan) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -38,6 +39,11 @@ def script(name: str, *, version: int, untracked: Mapping[str, Any] | None = Non
         "settings": lambda wildcards: json.dumps(_evaluated(settings, wildcards), sort_keys=True, default=str),
         "version": version,
     }
+
+
+def one_of(names: Iterable[str]) -> str:
+    """A wildcard constraint that only these meet."""
+    return "|".join(map(re.escape, sorted(names))) or "(?!)"
 
 
 def threads_for(*, mb_per_thread: float, most: int) -> Callable[..., int]:

@@ -26,4 +26,4 @@ def snakemake_command(project: Path, profiles: Sequence[str] = (), arguments: Se
         command += ["--profile", str(ours) if "/" not in profile and ours.is_dir() else profile]
     command += ["--snakefile", str(BUNDLE / "workflow" / "Snakefile"), "--directory", str(project)]
     # The default scheduler starts a solver before every job, which costs more than short jobs take.
-    return [*command, "--scheduler", "greedy", "--rerun-incomplete", "--show-failed-logs", *arguments]
+    return [*command, "--scheduler", "greedy", "--rerun-incomplete", *arguments]
