@@ -5,70 +5,57 @@ What no table asks for is marked in the path counts, so the marks cannot fall ou
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.biosample.arrays import SEPARATOR, flags, joined, pick
+from seqmill.biosample.arrays import SEPARATOR, flags, joined
+from seqmill.biosample.markup import Markup
+from seqmill.biosample.normalise import normalise
 from seqmill.biosample.splitter import Piece, Source
-from seqmill.biosample.trees import Level, flatten
 
 TEXT = "#text"
+_SET = ""  # the path of the element around the records
 
 
 class Nodes:
-    """All elements of some records, numbered by depth and then in document order: the records come first."""
+    """All elements of some records, numbered in document order, with their paths."""
 
     def __init__(self, source: Source, pieces: Iterable[Piece]) -> None:
         self.source = source
-        by_depth = [list(filter(None, depth)) for depth in zip_longest(*(flatten(source, each) for each in pieces))]
-        sizes = [sum(len(level.tags) for level in depth) for depth in by_depth]
-        self.count = sizes[0] if sizes else 0
+        self.markup = Markup(b"".join(normalise(source, piece) for piece in pieces))
         self.asked: set[tuple[str, str | None]] = set()
-        if not self.count:
-            return
-        whole = Level(*map(pa.concat_arrays, zip(*(level for depth in by_depth for level in depth), strict=True)))
-        numbers = np.arange(len(whole.tags), dtype=np.int32)
-        self.texts, self.values = whole.texts, whole.values
-        self.parent = np.concatenate([numbers[: self.count], np.repeat(numbers, whole.child_counts.to_numpy())])
-        self.owner = np.repeat(numbers, whole.key_counts.to_numpy())
-        keys, tags = whole.keys.dictionary_encode(), whole.tags.dictionary_encode()
-        self.key, self.key_names = keys.indices.to_numpy(), keys.dictionary.to_pylist()
-        self._trace_paths(tags.indices.to_numpy(), tags.dictionary.to_pylist(), sizes)
-
-    def _trace_paths(self, tags: np.ndarray, tag_names: list[str], sizes: list[int]) -> None:
-        self.path_names = [self.source.record_tag]
-        self.path, self.record = np.zeros(len(tags), np.int64), np.arange(len(tags))
-        ends = np.cumsum(sizes)
-        for level in map(slice, ends[:-1], ends[1:]):
-            parents = self.parent[level]
+        depth, tags, tag_names = self.markup.depth, self.markup.tag, self.markup.tag_names
+        self.record = np.cumsum(depth == 1) - 1
+        self.parent, self.path = np.zeros(len(depth), np.int64), (depth > 0).astype(np.int64)
+        self.path_names = [_SET, source.record_tag]
+        above = np.flatnonzero(depth == 1)
+        self.records, self.count = Selection(self, source.record_tag, above), len(above)
+        for level in (np.flatnonzero(depth == each) for each in range(2, depth.max() + 1)):
+            self.parent[level] = parents = above[np.searchsorted(above, level) - 1]
             steps = pa.array(self.path[parents] * len(tag_names) + tags[level]).dictionary_encode()
             self.path[level] = len(self.path_names) + steps.indices.to_numpy()
-            self.record[level] = self.record[parents]
             for parent, tag in (divmod(step, len(tag_names)) for step in steps.dictionary.to_pylist()):
                 self.path_names.append(f"{self.path_names[parent]}/{tag_names[tag]}")
-
-    @property
-    def records(self) -> "Selection":
-        return Selection(self, self.source.record_tag, np.arange(self.count))
+            above = level
 
     def path_counts(self) -> list[dict[str, Any]]:
         """A row for each path, its text and each of its XML attributes."""
-        has_text = flags(pc.and_(pc.not_equal(self.texts, ""), pc.invert(pc.utf8_is_space(self.texts))))
+        markup = self.markup
         counts: dict[tuple[str, str | None], int] = {}
-        for item, paths in ((None, self.path), (TEXT, self.path[has_text])):
+        for item, paths in ((None, self.path), (TEXT, self.path[markup.with_text()])):
             counts |= {(self.path_names[at], item): int(n) for at, n in enumerate(np.bincount(paths)) if n}
-        pairs = pc.value_counts(self.path[self.owner] * len(self.key_names) + self.key)
+        pairs = pc.value_counts(self.path[markup.owner] * len(markup.key_names) + markup.key)
         for pair in pairs.to_pylist():
-            path, key = divmod(pair["values"], len(self.key_names))
-            counts[self.path_names[path], f"@{self.key_names[key]}"] = pair["counts"]
+            path, key = divmod(pair["values"], len(markup.key_names))
+            counts[self.path_names[path], f"@{markup.key_names[key]}"] = pair["counts"]
         reached = {path.rsplit("/", up)[0] for path, _ in self.asked for up in range(path.count("/") + 1)}
         return [
             {"path": path, "item": item, "count": n, "loaded": (path, item) in self.asked if item else path in reached}
             for (path, item), n in counts.items()
+            if path != _SET
         ]
 
 
@@ -93,15 +80,7 @@ class Selection:
         """Each element's `#text` or `@attribute`."""
         nodes = self.nodes
         nodes.asked.add((self.path, item))
-        if item == TEXT:
-            return nodes.texts.take(self.at)
-        if not len(self) or item[1:] not in nodes.key_names:
-            return pa.nulls(len(self), pa.string())
-        first, last = np.searchsorted(nodes.owner, np.array([self.at[0], self.at[-1] + 1], nodes.owner.dtype))
-        found = first + np.flatnonzero(nodes.key[first:last] == nodes.key_names.index(item[1:]))
-        slots = np.full(self.at[-1] + 1 - self.at[0], -1)
-        slots[nodes.owner[found] - self.at[0]] = found
-        return pick(nodes.values, slots[self.at - self.at[0]])
+        return nodes.markup.text(self.at) if item == TEXT else nodes.markup.attribute(self.at, item[1:])
 
     @property
     def record(self) -> np.ndarray:

@@ -148,7 +148,7 @@ def _write_part(source: Source, pieces: list[Piece], envo: Path | None, folder: 
     for name, table in tables.items():
         if len(table):
             dataset.write(table, draft / name)
-    counts = nodes.path_counts() if nodes.count else []
+    counts = nodes.path_counts()
     (draft / _SUMMARY).write_text(json.dumps({"records": nodes.count, "path_counts": counts, "superseded": superseded}))
     if folder.exists():  # a job that was given up for dead has made it meanwhile
         shutil.rmtree(draft)

@@ -121,13 +121,10 @@ class Splitter:
 
 
 def _has_opaque(xml: bytes) -> bool:
-    return has_markup(xml, b"!") or has_markup(xml, b"?")
-
-
-def has_markup(xml: bytes, mark: bytes) -> bool:
-    """Whether `<` is ever followed by `mark`. Searching for the rare byte alone is many times faster."""
-    at = 0
-    while (at := xml.find(mark, at + 1)) > 0:
-        if xml[at - 1 : at] == b"<":
-            return True
+    """Searching for the rare byte alone is many times faster than for `<!` and `<?`."""
+    for mark in b"!?":
+        at = 0
+        while (at := xml.find(mark, at + 1)) > 0:
+            if xml[at - 1 : at] == b"<":
+                return True
     return False

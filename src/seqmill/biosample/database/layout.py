@@ -131,14 +131,14 @@ def search_function(schema: str) -> str:
     )
     matches = "@@ websearch_to_tsquery('english', query)"
     body = f"""
-        SELECT raw_id, accession, field, text FROM (
+        SELECT raw_id, (SELECT accession FROM {records} WHERE raw_id = hits.raw_id), field, text FROM (
             SELECT raw_id, attribute_name AS field, value AS text FROM {long} WHERE {_VALUE_WORDS} {matches}
             UNION SELECT raw_id, attribute_name, value FROM {long} WHERE {_NAME_WORDS} {matches}
             UNION SELECT raw_id, field, text FROM {texts} WHERE {_TEXT_WORDS} {matches}
             UNION SELECT raw_id, 'id', value FROM {ids} WHERE {_ID_START} = left(btrim(query), 200)
             UNION SELECT raw_id, 'bioproject', concat_ws(' ', accession, title)
                 FROM {projects} JOIN {links} USING (bioproject_id) WHERE {_PROJECT_WORDS} {matches}
-        ) hits JOIN {records} USING (raw_id)"""
+        ) hits"""
     return (
         f"CREATE OR REPLACE FUNCTION {quoted(schema, SEARCH)}(query text) "
         f"RETURNS TABLE (raw_id int8, accession text, field text, text text) LANGUAGE sql STABLE AS {sql.quote(body)}"

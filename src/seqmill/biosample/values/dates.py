@@ -4,6 +4,7 @@ import calendar
 import re
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 from typing import NamedTuple
 
 from seqmill.biosample.values import AMBIGUOUS, OUT_OF_RANGE, UNREADABLE, Unread
@@ -28,6 +29,7 @@ class Span(NamedTuple):
     precision: str
 
 
+@lru_cache(maxsize=2**16)  # every part has much the same dates
 def read(text: str) -> Span:
     words = _TIME.sub("", " ".join(text.lower().split())).removeprefix("from ")
     words = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", words)

@@ -72,8 +72,9 @@ class Ontology:
         if not (given := self._terms.get(ids.pop())):
             raise Unread(_NO_TERM)
         term = self._current(given.envo_id)
-        # Ids get dragged down a spreadsheet's column, so a label beside one must agree with it.
-        if label and term not in named and label not in self._names[given.envo_id]:
+        # Ids get dragged down a spreadsheet's column, so a label beside one must be its name.
+        names = self._names[given.envo_id] | self._names[term.envo_id]
+        if label and names.isdisjoint([label, f"{label} biome"]):
             raise Unread(AMBIGUOUS)
         return term
 

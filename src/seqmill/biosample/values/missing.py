@@ -16,7 +16,25 @@ _INSDC_DETAILS = (
 )
 # These say that there is no value, but not why: NA is "not available" as often as "not applicable".
 _INFORMAL = (
-    *("", "-", "--", "?", "na", "n/a", "n.a.", "n.a", "nan", "#n/a", "nd", "n.d.", "none", "null", "unk", "unknown"),
+    *(
+        "",
+        "-",
+        "--",
+        ".",
+        "?",
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "nan",
+        "#n/a",
+        "nd",
+        "n.d.",
+        "none",
+        "null",
+        "unk",
+        "unknown",
+    ),
     *("no data", "unavailable", "undefined", "undetermined", "unspecified", "not available", "not determined"),
     *("not given", "not known", "not measured", "not recorded", "not reported", "not specified"),
 )

@@ -1,5 +1,6 @@
 """Numbers and ranges, read only against the units that their attribute can have."""
 
+import html
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ _LENGTHS = (
     | _metric(0.001, "mm", "milli")
     | _metric(1000, "km", "kilo")
     | _times(0.3048, "ft", "foot", "feet")
-    | _times(0.0254, "in", "inch", "inches")
+    | _times(0.0254, "in", "inch", "inches", '"')
 )
 _DEPTHS = _times(1, "mbs", "mbsf", "mbsl", "mbgl", "msw") | _times(0.01, "cmbs", "cmbsf") | _times(0.3048, "fsw")
 _HEIGHT = Scale(
@@ -66,13 +67,13 @@ SCALES = {
     "altitude": _HEIGHT,
     "temp": Scale("°C", _TEMPERATURES, -273.15, 600, r"[°º˚]|deg(rees?)?\.?"),
     "ph": Scale("pH", {}, 0, 14, r"\bph\b|^ph"),
-    "salinity": Scale("psu", _SALINITIES, 0, 500, r"\(?practical salinity units?\)"),
+    "salinity": Scale("psu", _SALINITIES, 0, 500, r"(?<=psu) \(practical salinity units?\)"),
 }
 
 _NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+\.\d+|\d+[.,]\d+|\d+\.?|\.\d+)(?:e[-+]?\d{1,2})?"
-_UNIT = r"(?:\(?(?!to\b|to\d)([a-z%‰][a-z/]*?)\.?\)?)?"
+_UNIT = r"(?:\(?(?!to\b|to\d)([a-z%‰\"][a-z/]*?)\.?\)?)?"
 _VALUE = re.compile(
-    rf"(<=?|>=?|[≤≥~]|ca\.?|approx\.?|approximately|about)? ?({_NUMBER}) ?{_UNIT} ?"
+    rf"(<=?|>=?|[≤≥~]|ca\.?|approx\.?|approximately|about|around)? ?({_NUMBER}) ?{_UNIT} ?"
     rf"(?:(--?|to|~|±|\+/?-) ?({_NUMBER}) ?{_UNIT})?"
 )
 _TYPOGRAPHY = str.maketrans({"\u2013": "-", "\u2014": "-", "\u2212": "-", "\u2103": "c", "\u2109": "f", "\uff5e": "~"})
@@ -82,8 +83,10 @@ _PLACEHOLDER = re.compile(r"-999+(\.0*)?|9999+(\.0*)?")
 def read(text: str, name: str) -> Quantity:
     """`text` as a value of the attribute `name`."""
     scale = SCALES[name]
-    words = " ".join(re.sub(scale.remark, " ", " ".join(text.lower().translate(_TYPOGRAPHY).split())).split())
-    words = words[1:-1] if words.startswith("[") and words.endswith("]") else words
+    words = " ".join(html.unescape(text).lower().translate(_TYPOGRAPHY).split())
+    words = " ".join(re.sub(scale.remark, " ", words).split())
+    words = re.sub(r"(?<=\d)-(?=[a-z]+$)", " ", words).replace("practical salinity units", "psu")  # 15-cm
+    words = words[1:-1] if words[:1] + words[-1:] in ("[]", "{}") else words
     if _PLACEHOLDER.fullmatch(words):
         raise Unread(OUT_OF_RANGE)
     if not (match := _VALUE.fullmatch(words)):
@@ -117,7 +120,7 @@ def _readings(number: str) -> list[float]:
 
 
 def _within(readings: list[float], unit: str | None, scale: Scale) -> float:
-    converted = [float(f"{scale.units[unit](number):.12g}") for number in readings] if unit else readings
+    converted = [float(f"{scale.units[unit](number) if unit else number:.14g}") for number in readings]
     return _only([number for number in converted if scale.lowest <= number <= scale.highest])
 
 

@@ -1,0 +1,98 @@
+"""Where each element, attribute and text lies in normalised XML.
+
+Walking lxml's tree makes a Python object of every one of them, which takes three times as long as the parse.
+"""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqmill.biosample.arrays import flags, pick
+
+_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+_TAG_OR_REFERENCE = re.compile(r"<[^>]*>|&(\w+);|&#(x?)(\w+);")
+
+
+class Markup:
+    """Arrays by element, in document order: `depth` and `tag`. By XML attribute: `owner` (an element) and `key`."""
+
+    def __init__(self, xml: bytes) -> None:
+        self._xml, characters = pa.py_buffer(xml), np.frombuffer(xml, np.uint8)
+        opens, closes, quotes = (np.flatnonzero(characters == mark).astype(np.int32) for mark in b'<>"')
+        is_end, is_empty = characters[opens + 1] == ord("/"), characters[closes - 1] == ord("/")
+        depth_after = np.cumsum(~is_end & ~is_empty, dtype=np.int16) - np.cumsum(is_end, dtype=np.int16)
+        starts, ends = np.flatnonzero(~is_end), np.flatnonzero(is_end)
+        begins, finishes, is_empty = opens[starts], closes[starts], is_empty[starts]
+        self.depth = depth_after[starts] - ~is_empty
+
+        # At any one depth, start and end tags take turns.
+        filled = np.flatnonzero(~is_empty)
+        end_tags = starts.copy()
+        end_tags[filled[np.argsort(self.depth[filled], kind="stable")]] = ends[
+            np.argsort(depth_after[ends], kind="stable")
+        ]
+        self._content = np.stack([finishes + 1, np.where(is_empty, finishes + 1, opens[end_tags])], axis=1)
+        self._is_leaf = end_tags - starts <= 1
+
+        owners = np.searchsorted(begins, quotes) - 1
+        in_tag = quotes < finishes[owners]
+        self.owner, quotes = owners[in_tag][::2], quotes[in_tag].reshape(-1, 2)
+        self._values = quotes + np.array([1, 0], np.int32)
+        is_first = np.diff(self.owner, prepend=-1) > 0
+        before_key = np.where(is_first, begins[self.owner], np.roll(quotes[:, 1], 1))
+        self.key, self.key_names = self._words(before_key + 1, quotes[:, 0] - 1, -1)
+        head_ends = finishes - is_empty
+        head_ends[self.owner[is_first]] = quotes[is_first, 0]
+        self.tag, self.tag_names = self._words(begins + 1, head_ends, 0)
+
+    def text(self, elements: np.ndarray) -> pa.Array:
+        """The text in each of these elements, none of which holds another. Inline markup is left out."""
+        texts = _decoded(self._slices(self._content[elements]))
+        return pc.if_else(pc.equal(pc.binary_length(texts), 0), None, texts)
+
+    def attribute(self, elements: np.ndarray, key: str) -> pa.Array:
+        if not len(elements) or key not in self.key_names:
+            return pa.nulls(len(elements), pa.string())
+        found = np.flatnonzero(self.key == self.key_names.index(key))
+        slots = np.full(len(self.tag), -1, np.int32)
+        slots[self.owner[found]] = found
+        slots = slots[elements]
+        present = slots >= 0
+        values = _decoded(self._slices(self._values[slots[present]]))
+        return values if present.all() else pick(values, np.where(present, present.cumsum() - 1, -1))
+
+    def with_text(self) -> np.ndarray:
+        """The childless elements that hold more than blanks."""
+        leaves = np.flatnonzero(self._is_leaf & (self._content[:, 0] < self._content[:, 1]))
+        return leaves[~flags(pc.ascii_is_space(self._slices(self._content[leaves])))]
+
+    def _slices(self, spans: np.ndarray) -> pa.Array:
+        """Spans in ascending order, with the gaps between them, are already the offsets of a string array."""
+        if not len(spans):
+            return pa.array([], pa.string())
+        with_gaps = pa.StringArray.from_buffers(spans.size - 1, pa.py_buffer(spans.ravel()), self._xml)
+        return with_gaps.take(np.arange(0, spans.size, 2))
+
+    def _words(self, starts: np.ndarray, ends: np.ndarray, which: int) -> tuple[np.ndarray, list[str]]:
+        """The first or last word of each span, as numbers and what they stand for."""
+        spans = self._slices(np.stack([starts, ends], axis=1)).dictionary_encode()
+        words = pa.array([span.split(" ")[which] for span in spans.dictionary.to_pylist()], pa.string())
+        distinct = words.dictionary_encode()
+        return distinct.indices.to_numpy()[spans.indices.to_numpy()], distinct.dictionary.to_pylist()
+
+
+def _decoded(texts: pa.Array) -> pa.Array:
+    raw = texts.buffers()[2].to_pybytes()
+    if b"&" not in raw and b"<" not in raw:
+        return texts
+    marked = pc.or_(pc.match_substring(texts, "&"), pc.match_substring(texts, "<"))
+    distinct = texts.filter(marked).dictionary_encode()
+    plain = pa.array([_TAG_OR_REFERENCE.sub(_character, text) for text in distinct.dictionary.to_pylist()], pa.string())
+    return pc.replace_with_mask(texts, marked, plain.take(distinct.indices))
+
+
+def _character(found: re.Match[str]) -> str:
+    entity, is_hexadecimal, digits = found.groups()
+    return _ENTITIES[entity] if entity else chr(int(digits, 16 if is_hexadecimal else 10)) if digits else ""
