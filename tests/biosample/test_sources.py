@@ -201,7 +201,8 @@ def test_path_counts_mark_what_is_not_loaded(tmp_path, parquet):
 def test_ragged_comment_tables_keep_every_cell(tmp_path, parquet):
     def table(kind, header, *body):
         lines = ["".join(f"<Cell>{cell}</Cell>" for cell in line) for line in (header, *body)]
-        return f'<Table class="{kind}"><Header>{lines[0]}</Header><Body><Row>{"</Row><Row>".join(lines[1:])}</Row></Body></Table>'
+        body = "".join(f"<Row>{line}</Row>" for line in lines[1:])
+        return f'<Table class="{kind}"><Header>{lines[0]}</Header><Body>{body}</Body></Table>'
 
     drugs = table("Antibiogram.1.0", ["Measurement", "Antibiotic"], [".5", "a"], ["8/4", "b"])
     xml = record(1).replace("</Title>", f"</Title><Comment>{table('x', ['h'], ['', 'extra'])}{drugs}</Comment>")

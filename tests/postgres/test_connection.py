@@ -24,7 +24,7 @@ def test_each_way_to_name_a_database_overrides_the_last(tmp_path, monkeypatch):
         monkeypatch.setenv(variable, value)
         assert value.removeprefix("dbname=") in describe(configured_dsn(tmp_path))
     with database(tmp_path, "postgresql:///four") as dsn:
-        assert dsn == "dbname=four"
+        assert dsn == "postgresql:///four"
     assert not any(tmp_path.iterdir())
 
 

@@ -41,6 +41,8 @@ PATH_COUNTS = "path_counts.yaml"
 DERIVED = (WIDE, PLUS, LONG_WITH_ACCESSIONS)
 ENTRIES = {dataset.MANIFEST, PATH_COUNTS, *(f"{table}.parquet" for table in (*SCHEMAS, *DERIVED))}
 
+PathCounts = dict[tuple[str, str | None], dict[str, Any]]  # a row of path_counts, by its path and item
+
 
 def assemble(parts: Parts, earlier: Dataset | None, out: Path, threads: int, *, with_views: bool) -> None:
     """Write the new folder `out` from the records in `parts` and in `earlier`."""
@@ -93,9 +95,10 @@ def assemble(parts: Parts, earlier: Dataset | None, out: Path, threads: int, *, 
     (out / dataset.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
 
 
-def _tally(parts: Parts) -> tuple[list[dict[str, Any]], dict[tuple[str, str | None], dict[str, Any]], Counter[str]]:
+def _tally(parts: Parts) -> tuple[list[dict[str, Any]], PathCounts, Counter[str]]:
     """The sums of the parts' summaries: the sources, the path counts, and the rows dropped within parts."""
-    sources, paths, repeated = [], {}, Counter[str]()
+    paths: PathCounts = {}
+    sources, repeated = [], Counter[str]()
     for source in parts.sources:
         records = 0
         for about in map(summary, parts.of(source)):
@@ -165,7 +168,7 @@ def _derived(metadata: pa.Table, long: pa.Table, columns: list[str], with_views:
     }
 
 
-def _write_notes(paths: dict[tuple[str, str | None], dict[str, Any]], out: Path) -> None:
+def _write_notes(paths: PathCounts, out: Path) -> None:
     rows = sorted(paths.values(), key=lambda row: (row["path"], row["item"] or ""))
     terms = [{"term": term, "reason": reason} for term, reason in REASONS.items()]
     for table, its_rows in (("path_counts", rows), ("missing_terms", terms)):

@@ -38,13 +38,13 @@ class Markup:
 
         owners = np.searchsorted(begins, quotes) - 1
         in_tag = quotes < finishes[owners]
-        self.owner, quotes = owners[in_tag][::2], quotes[in_tag].reshape(-1, 2)
-        self._values = quotes + np.array([1, 0], np.int32)
+        self.owner, pairs = owners[in_tag][::2], quotes[in_tag].reshape(-1, 2)
+        self._values = pairs + np.array([1, 0], np.int32)
         is_first = np.diff(self.owner, prepend=-1) > 0
-        before_key = np.where(is_first, begins[self.owner], np.roll(quotes[:, 1], 1))
-        self.key, self.key_names = self._words(before_key + 1, quotes[:, 0] - 1, -1)
+        before_key = np.where(is_first, begins[self.owner], np.roll(pairs[:, 1], 1))
+        self.key, self.key_names = self._words(before_key + 1, pairs[:, 0] - 1, -1)
         head_ends = finishes - is_empty
-        head_ends[self.owner[is_first]] = quotes[is_first, 0]
+        head_ends[self.owner[is_first]] = pairs[is_first, 0]
         self.tag, self.tag_names = self._words(begins + 1, head_ends, 0)
 
     def text(self, elements: np.ndarray) -> pa.Array:

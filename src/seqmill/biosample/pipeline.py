@@ -137,8 +137,12 @@ def _write_tables(
         if other != parts.folder:
             shutil.rmtree(other)
     with whole(out, inputs=request.files) as new:
-        parts.parse(threads)
-        assemble(parts, None if replace else earlier, new, threads, with_views=with_views)
+        try:
+            parts.parse(threads)
+            assemble(parts, None if replace else earlier, new, threads, with_views=with_views)
+        except InputError:  # mending the input starts the work anew
+            shutil.rmtree(parts.folder.parent)
+            raise
     shutil.rmtree(parts.folder.parent)
     return Dataset(out)
 
@@ -154,9 +158,10 @@ def _claimed(work: Path) -> Iterator[None]:
             raise SeqmillError(f"{work}: another run is using it") from None
         except OSError:  # some cluster file systems are mounted without locks
             pass
+        finished = False
         try:
             yield
-        except InputError:  # mending the input starts the work anew
-            shutil.rmtree(work, ignore_errors=True)
-            raise
-        shutil.rmtree(work, ignore_errors=True)
+            finished = True
+        finally:
+            if finished or not any(entry.is_dir() for entry in work.iterdir()):
+                shutil.rmtree(work, ignore_errors=True)

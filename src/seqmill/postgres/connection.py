@@ -22,6 +22,12 @@ _DB_VARIABLES = {
     "DB_PASSWORD": ("password", None),
 }
 _LIBPQ_VARIABLES = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGSERVICE")
+_NOT_OUR_FAULT = (
+    psycopg.OperationalError,
+    psycopg.errors.InsufficientPrivilege,
+    psycopg.errors.ReadOnlySqlTransaction,
+    psycopg.errors.DuplicateTable,
+)
 
 
 @contextmanager
@@ -71,5 +77,5 @@ def connect(dsn: str) -> Iterator[psycopg.Connection]:
             dsn, autocommit=True, client_encoding="UTF8", fallback_application_name="seqmill"
         ) as connection:
             yield connection
-    except (psycopg.OperationalError, psycopg.errors.InsufficientPrivilege) as error:
+    except _NOT_OUR_FAULT as error:
         raise SeqmillError(f"{describe(dsn)}: {str(error).splitlines()[0]}") from None

@@ -39,7 +39,7 @@ class Catalog:
         """Refuse a schema that we may not write to, or in which our names are taken."""
         if (encoding := self.value("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
             raise SeqmillError(f"the database is in {encoding}, which cannot hold all of BioSample; create one in UTF8")
-        kinds = dict(
+        kinds: dict[str, str] = dict(
             self.connection.execute(
                 "SELECT relname::text, relkind::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
                 "WHERE nspname = %s AND relname = ANY(%s)",

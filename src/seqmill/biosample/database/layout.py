@@ -38,15 +38,19 @@ TABLES = {
     STEPS: "step text PRIMARY KEY, counts jsonb",  # what is done, and the rows that each step left out or carried over
 }
 
+
+def _words(*columns: str) -> str:
+    """The searchable words of columns that may be NULL, or longer than the 1 MB that a tsvector holds."""
+    text = " || ' ' || ".join(f"coalesce({column}, '')" for column in columns)
+    return f"to_tsvector('english', left({text}, 100000))"
+
+
 # Indexes serve a query only if it repeats their expression. The first two are biosample-xmldb-sqldb's.
 _VALUE_WORDS = "to_tsvector('english', value)"
 _HARMONIZED_WORDS = "to_tsvector('english', attribute_name || ' ' || harmonized_name || ' ' || display_name)"
-_NAME_WORDS = "to_tsvector('english', attribute_name || ' ' || coalesce(harmonized_name, '') || ' ' || coalesce(display_name, ''))"
-_TEXT_WORDS = "to_tsvector('english', left(text, 100000))"  # a tsvector holds 1 MB
-_PROJECT_WORDS = (
-    "to_tsvector('english', "
-    "left(accession || ' ' || coalesce(name, '') || ' ' || coalesce(title, '') || ' ' || coalesce(description, ''), 100000))"
-)
+_NAME_WORDS = _words("attribute_name", "harmonized_name", "display_name")
+_TEXT_WORDS = _words("text")
+_PROJECT_WORDS = _words("accession", "name", "title", "description")
 _ID_START = 'left(value, 200) COLLATE "C"'  # a B-tree's key holds 2.7 kB
 
 
@@ -119,7 +123,7 @@ class Generation:
             LONG: f"SELECT {long}",
             LONG_WITH_ACCESSIONS: f"SELECT accession, {long} JOIN {self[METADATA]} USING (raw_id)",
             WIDE: f"SELECT raw_id{cells} FROM {self[CELLS]}",
-            PLUS: f"SELECT {described}, wide.raw_id{cells} FROM {self[METADATA]} JOIN {self[CELLS]} wide USING (raw_id)",
+            PLUS: f"SELECT {described}, w.raw_id{cells} FROM {self[METADATA]} JOIN {self[CELLS]} w USING (raw_id)",
             TEXTS: f"SELECT raw_id::int8, field, text FROM {self[TEXTS]}, unnest(raw_ids) raw_id",
         }
 

@@ -27,7 +27,7 @@ class BioSample:
         }
         jobs = settings["parse_jobs"]
         self.shares = [f"{WORK}/share-{number}.done" for number in range(jobs) if jobs > 1]
-        self.private, self.target = False, None
+        self.private, self.target = False, ""
         if settings["database"]:
             with refusing():
                 self._find_database(plan)

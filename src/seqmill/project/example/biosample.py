@@ -92,6 +92,7 @@ def _antibiogram(rng: random.Random) -> str:
     rows = ""
     for drug in ("ampicillin", "tetracycline"):
         concentration = 2 ** rng.randint(0, 6)
-        rows += f"<Row>{cells(drug, 'resistant' if concentration > 8 else 'susceptible', '==', concentration, 'mg/L')}</Row>"
+        phenotype = "resistant" if concentration > 8 else "susceptible"
+        rows += f"<Row>{cells(drug, phenotype, '==', concentration, 'mg/L')}</Row>"
     header = f"<Caption>Antibiogram</Caption><Header>{cells(*_HEADER)}</Header>"
     return f'<Table class="Antibiogram.1.0">{header}<Body>{rows}</Body></Table>'
