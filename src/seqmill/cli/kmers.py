@@ -32,7 +32,7 @@ def kmers(
 ) -> None:
     """Count k-mers, and write them in alphabetical order.
 
-    Reads that are secondary, supplementary or failed vendor QC are skipped, as are k-mers with a letter other than ACGT.
+    Secondary, supplementary and QC-failed reads are skipped, as are k-mers with a letter other than ACGT.
     """
     from seqmill.formats.reads.source import Source
     from seqmill.kmers import count_kmers

@@ -32,7 +32,7 @@ from seqmill.kmers.windows import windows
 
 SUPER_KMERS, ENTRIES = "super-k-mers", "k-mers"
 LONGEST_SHORT_K = 10  # up to here a table holds every possible k-mer
-BUCKET_BYTES = 2**20  # of input; its distinct k-mers then usually fit the CPU's cache
+BUCKET_BYTES = 2**21  # of input; its distinct k-mers then usually fit the CPU's cache
 SMALLEST_SLICE = 2**13  # the bytes of a packet for one bucket; smaller ones cost more to handle than they save
 CACHE_BYTES = 2**21
 
@@ -149,7 +149,7 @@ def _write(plan: _Plan, write: Callable[[int, Iterable[Counted]], None], partiti
                 for batch in entries.summed(ordered, coding, plan.batch_bytes // (4 * coding.k + 64) + 1):
                     summary.add_counts(batch.counts)
                     if not (kept := batch.counts >= plan.min_count).all():
-                        batch = Counted(batch.keys[kept], batch.counts[kept])
+                        batch = Counted(batch.keys.compress(kept), batch.counts.compress(kept))
                     summary.add_written(batch, coding.k)
                     yield batch
 

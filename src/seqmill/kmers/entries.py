@@ -1,4 +1,4 @@
-"""Counted k-mers on their way to alphabetical order: packed as entries, sent by their first bases, sorted and summed."""
+"""Counted k-mers on their way to alphabetical order: packed, sent by their first bases, sorted and summed."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -114,7 +114,8 @@ def _keep_between(entries: np.ndarray, lower: np.ndarray, upper: np.ndarray, cou
 
 def _sorted(pieces: list[np.ndarray]) -> np.ndarray:
     size, kind = sum(map(len, pieces)), pieces[0].dtype
-    entries = np.concatenate(pieces, out=allocate(size, kind))
+    entries = allocate(size, kind)
+    np.concatenate([piece.view(np.uint8) for piece in pieces], out=entries.view(np.uint8))
     pieces.clear()
     places, stack = np.empty(2**MOST_DIGIT_BITS, np.uint32), allocate(2 * (size // FEW + 1), np.int64)
     _sort(entries, allocate(size, kind), places, stack)

@@ -19,11 +19,8 @@ from seqmill.kmers.summary import Summary
 from seqmill.kmers.tally import Counted
 
 KIND = "kmers"
-ENCODINGS = {
-    "use_dictionary": ["count"],
-    "column_encoding": {"kmer": "DELTA_BYTE_ARRAY"},
-    "compression": {"kmer": "none", "count": "zstd"},
-}
+# Sorted k-mers take a third of their text with snappy. zstd makes that a fifth, but slows the whole count by a tenth.
+ENCODINGS = {"use_dictionary": ["count"], "compression": "snappy"}
 
 
 class Output(NamedTuple):

@@ -145,7 +145,8 @@ def _slide_minima(values: np.ndarray, spare: np.ndarray, count: int, window: int
         covered += step
         ahead = values[step:]
         for i in range(count + window - covered):
-            spare[i] = min(values[i], ahead[i])
+            at = np.uint64(i)  # a signed index might count from the end, and that check would stop vectorising
+            spare[at] = min(values[at], ahead[at])
         values, spare, passes = spare, values, passes + 1
     return passes
 

@@ -5,6 +5,7 @@ one of their own width or a plain integer on the right. A kernel is compiled for
 costs what a uint64 does. Shifting by the whole width or more is undefined.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -19,9 +20,10 @@ Wide = Any
 WORD = 64
 
 
+@functools.cache  # numba finds a kernel quickly only for a dtype object that it has met
 def dtype(bits: int) -> np.dtype:
-    """The narrowest that holds so many bits. To numpy these are just bytes."""
-    return np.dtype(f"S{-(-bits // WORD) * 8}")
+    """The narrowest that holds so many bits."""
+    return np.dtype([("bytes", f"S{-(-bits // WORD) * 8}")])
 
 
 class WideType(types.Type):
@@ -37,7 +39,7 @@ class _Model(models.PrimitiveModel):
 
 
 def _type_of(array: Any) -> WideType:
-    return WideType(8 * array.dtype.count)
+    return WideType(8 * array.dtype.size)
 
 
 def _resized(builder: Any, value: Any, bits: int) -> Any:
