@@ -5,15 +5,16 @@ a Parquet file because some readers refuse a folder with anything else in it, an
 """
 
 import json
+import os
+import re
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import fs
 
 from seqmill.errors import InputError
 from seqmill.files import StrPath, whole
@@ -21,6 +22,7 @@ from seqmill.formats import storage
 
 FORMAT_VERSION = 1
 HEADER_FILE = "header.parquet"
+PART_NAME = re.compile(r"part-\d{7}-\d{4}\.parquet")
 MANIFEST_KEY = "seqmill"
 WRITER_DEFAULTS = {
     "compression": "zstd",
@@ -43,10 +45,20 @@ class Dataset:
     parts: list[Part]  # in the order of their rows
     metadata: dict[str, Any]
 
+    @property
+    def part_names(self) -> list[str]:
+        return [part.name for part in self.parts]
+
 
 def is_dataset(path: StrPath) -> bool:
-    system, inner = storage.locate(path)
-    return system.get_file_info(f"{inner}/{HEADER_FILE}").is_file
+    return storage.status(storage.join(path, HEADER_FILE)).is_file
+
+
+def kind_in(path: StrPath) -> str | None:
+    """None unless it is a sound dataset."""
+    with suppress(InputError):
+        return open_dataset(path).kind
+    return None
 
 
 def open_dataset(path: StrPath, kind: str | None = None) -> Dataset:
@@ -65,16 +77,14 @@ def open_dataset(path: StrPath, kind: str | None = None) -> Dataset:
         raise InputError(path, f"the manifest in its {HEADER_FILE} is damaged") from None
     if kind and dataset.kind != kind:
         raise InputError(path, f"holds {dataset.kind}, not {kind}")
-    system, inner = storage.locate(path)
-    present = {file.base_name for file in system.get_file_info(fs.FileSelector(inner))}
-    if missing := [part.name for part in parts if part.name not in present]:
+    if missing := sorted(set(dataset.part_names) - set(storage.names_in(path))):
         raise InputError(path, f"is incomplete: {missing[0]} is missing")
     return dataset
 
 
 @contextmanager
 def open_part(folder: StrPath, name: str, **options: Any) -> Iterator[pq.ParquetFile]:
-    path = f"{folder}/{name}"
+    path = storage.join(folder, name)
     with storage.open_input(path) as source:
         with blaming(path):
             file = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=storage.is_url(path), **options)
@@ -93,11 +103,42 @@ def blaming(path: StrPath) -> Iterator[None]:
 @contextmanager
 def new_dataset(path: StrPath, inputs: Iterable[StrPath] = ()) -> Iterator[str]:
     """Yield the folder to write parts into. End the block with `write_manifest`."""
-    if Path(path).is_file() or (Path(path).is_dir() and any(Path(path).iterdir()) and not is_dataset(path)):
+    if storage.status(path).is_file or not (is_dataset(path) or all(map(PART_NAME.fullmatch, storage.names_in(path)))):
         raise InputError(path, "exists and is not a seqmill dataset, so it will not be replaced")
+    if storage.is_url(path):
+        with _remote_draft(os.fspath(path), inputs) as draft:
+            yield draft
+        return
     with whole(path, inputs=inputs) as folder:
         folder.mkdir()
         yield str(folder)
+
+
+@contextmanager
+def _remote_draft(url: str, inputs: Iterable[StrPath]) -> Iterator[str]:
+    """Object stores cannot rename a folder. Its files move one by one, and the header, which makes a dataset, last."""
+    system, target = storage.locate(url)
+    for source in filter(storage.is_url, inputs):
+        if f"{storage.locate(source)[1]}/".startswith(f"{target}/"):
+            raise InputError(url, f"the output would overwrite the input {source}")
+    draft = storage.sibling(url, f".{{}}.{uuid.uuid4().hex}.partial")
+    staging = storage.locate(draft)[1]
+    try:
+        system.create_dir(staging)
+    except OSError as error:
+        raise InputError(url, f"cannot be written: {str(error).splitlines()[0]}") from None
+    try:
+        yield draft
+        if is_dataset(url):
+            system.delete_file(f"{target}/{HEADER_FILE}")
+        if storage.names_in(url):  # an old dataset's parts, or those of one that was cut short while moving
+            system.delete_dir(target)
+        system.create_dir(target)
+        for name in sorted(storage.names_in(draft), key=HEADER_FILE.__eq__):
+            system.move(f"{staging}/{name}", f"{target}/{name}")
+    finally:
+        with suppress(OSError):
+            system.delete_dir(staging)
 
 
 def part_name(number: int, piece: int = 0) -> str:

@@ -26,6 +26,7 @@ UNKNOWN_SIZE = 2**34
 NEWLINE = ord("\n")
 
 Piece = Callable[[], Iterator["Lines"]]  # a picklable share of a file, which a task reads
+Decoder = Callable[[bytes, Iterator[bytes]], Iterator[bytes] | None]  # text from a binary file's first and other blocks
 
 
 @dataclass(frozen=True)
@@ -135,22 +136,23 @@ class _Range:
 class TextFile:
     """Plain or gzipped, in a file, at a URL or in a pipe. `header` has the lines up to the first that is data."""
 
-    def __init__(self, path: str, is_header: Callable[[bytes], bool], stream: Iterator[bytes] | None = None) -> None:
-        """`stream` is the text, where a program has to produce it."""
+    def __init__(self, path: str, is_header: Callable[[bytes], bool], decoder: Decoder | None = None) -> None:
         self.path = path
         self._size = None if storage.is_pipe(path) else storage.info(path).size
         self._bgzipped = self._gzipped = False
-        self._splittable = self._size is not None and stream is None
-        self._stream = stream or self._read()
+        self._stream = self._read()
+        first = next(self._stream, b"")
+        decoded = decoder(first, self._stream) if decoder else None
+        self._splittable = self._size is not None and decoded is None
+        self._stream = decoded or itertools.chain([first], self._stream)
         self._header_bytes, self._rest = 0, b""
         self.header: list[str] = []
-        with _blaming(path):
-            self._read_header(is_header)
+        self._read_header(is_header)
         ratio = 1 if self._splittable and not self._gzipped else COMPRESSION_RATIO
         self.estimated_bytes = UNKNOWN_SIZE if self._size is None else self._size * ratio
 
     def _read(self) -> Iterator[bytes]:
-        with ExitStack() as stack:
+        with _blaming(self.path), ExitStack() as stack:
             file: IO[bytes] | gzip.GzipFile
             if self._size is None:
                 file = sys.stdin.buffer if self.path == "-" else stack.enter_context(Path(self.path).open("rb"))
@@ -196,9 +198,7 @@ class TextFile:
 
     def batches(self, batch_bytes: int) -> Iterator[Lines]:
         """All lines after the header, once."""
-        with _blaming(self.path):
-            blocks = itertools.chain([self._rest], self._stream)
-            yield from _batches(self.path, blocks, batch_bytes, len(self.header), None)
+        return _batches(self.path, itertools.chain([self._rest], self._stream), batch_bytes, len(self.header), None)
 
     def pieces(self, split_bytes: int, batch_bytes: int) -> Iterator[Piece]:
         """The same for an engine's tasks, in order. The pieces of a stream carry their text."""

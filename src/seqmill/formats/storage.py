@@ -1,44 +1,153 @@
-"""Paths and pyarrow.fs URLs, read through one interface."""
+"""Paths and pyarrow.fs URLs (s3://, gs://, abfs://, hdfs://), read through one interface."""
 
+import fnmatch
+import functools
+import glob
 import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 from pyarrow import fs
 
-from seqmill.errors import InputError
+from seqmill.errors import InputError, SeqmillError
 from seqmill.files import StrPath
+
+URL = re.compile(r"[A-Za-z][\w+.-]+://")
+SECRET = re.compile(r"^[^/]*//[^/@]*:[^@]*@|[?&](sig|password|access_key|secret_key|session_token)=")
 
 
 def is_url(path: StrPath) -> bool:
-    return "://" in os.fspath(path)
+    return bool(URL.match(os.fspath(path)))
 
 
 def is_pipe(path: StrPath) -> bool:
     return os.fspath(path) == "-" or Path(path).is_fifo() or Path(path).is_char_device()
 
 
+def _split(path: StrPath) -> tuple[str, str]:
+    """A URL may end in options, such as `?region=eu-west-1`."""
+    place, mark, options = os.fspath(path).partition("?") if is_url(path) else (os.fspath(path), "", "")
+    return place.rstrip("/"), mark + options
+
+
+def join(folder: StrPath, name: str) -> str:
+    place, options = _split(folder)
+    return f"{place}/{name}{options}"
+
+
+def sibling(path: StrPath, pattern: str) -> str:
+    """In the same folder, named `pattern` with the name of `path` for its `{}`."""
+    place, options = _split(path)
+    parent, slash, name = place.rpartition("/")
+    return parent + slash + pattern.format(name) + options
+
+
+def has_extension(path: StrPath, *extensions: str) -> bool:
+    return _split(path)[0].lower().endswith(extensions)
+
+
 def locate(path: StrPath) -> tuple[fs.FileSystem, str]:
-    if is_url(path):
-        return fs.FileSystem.from_uri(os.fspath(path))
-    return fs.LocalFileSystem(), os.fspath(Path(path).absolute())
+    if not is_url(path):
+        return fs.LocalFileSystem(), os.fspath(Path(path).absolute())
+    place, options = _split(path)
+    scheme, _, rest = place.partition("://")
+    if SECRET.search(place + options):  # it would reach messages, headers and the process list
+        raise SeqmillError(f"a {scheme}:// URL holds a secret; give credentials in the environment instead")
+    # What follows the host is a plain path, which may hold spaces or a #.
+    host = urlsplit(place).netloc
+    try:
+        system, root = _file_system(f"{scheme}://{host}/{options}")
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(path, f"cannot be reached: {str(error).splitlines()[0]}") from None
+    return system, root.rstrip("/") + rest.removeprefix(host)
+
+
+@functools.cache
+def _file_system(url: str) -> tuple[fs.FileSystem, str]:
+    return fs.FileSystem.from_uri(url)
+
+
+def status(path: StrPath) -> fs.FileInfo:
+    system, inner = locate(path)
+    try:
+        return system.get_file_info(inner)
+    except OSError as error:
+        raise InputError(path, f"cannot be reached: {str(error).splitlines()[0]}") from None
 
 
 def info(path: StrPath) -> fs.FileInfo:
     """Of something that must exist."""
-    system, inner = locate(path)
-    found = system.get_file_info(inner)
-    if found.type == fs.FileType.NotFound:
+    if (found := status(path)).type == fs.FileType.NotFound:
         raise InputError(path, "no such file")
     return found
 
 
+def names_in(folder: StrPath) -> list[str]:
+    system, inner = locate(folder)
+    return sorted(file.base_name for file in system.get_file_info(fs.FileSelector(inner, allow_not_found=True)))
+
+
+def expand(paths: Iterable[StrPath]) -> list[str]:
+    """With each pattern, such as a quoted `chr*.vcf`, replaced by what it matches, in natural order: 2 before 10."""
+    found = []
+    for path in map(os.fspath, paths):
+        place, options = _split(path)
+        if not glob.has_magic(place) or status(path).type != fs.FileType.NotFound:
+            found.append(path)
+            continue
+        if is_url(path):
+            folder, _, pattern = place.rpartition("/")
+            matches = [join(folder + options, name) for name in fnmatch.filter(names_in(folder + options), pattern)]
+        else:
+            matches = glob.glob(path, recursive=True)  # noqa: PTH207 (Path.glob takes no absolute pattern)
+        if not matches:
+            raise InputError(path, "no file matches")
+        found += sorted(matches, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    if not found:
+        raise SeqmillError("no input was given")
+    return found
+
+
 def open_input(path: StrPath) -> pa.NativeFile:
-    if not info(path).is_file:
+    if not (found := info(path)).is_file:
         raise InputError(path, "is a folder, not a file")
-    system, inner = locate(path)
-    return system.open_input_file(inner)
+    return locate(path)[0].open_input_file(found.path)
 
 
-def has_extension(path: StrPath, *extensions: str) -> bool:
-    return os.fspath(path).rstrip("/").lower().endswith(extensions)
+@contextmanager
+def fed(blocks: Iterable[bytes]) -> Iterator[int]:
+    """A pipe for another program to read these bytes from. A failure to produce them explains any of the program's."""
+    reading, writing = os.pipe()
+    failures: list[Exception] = []
+
+    def feed() -> None:
+        with suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
+            try:
+                pipe.writelines(blocks)
+            except BrokenPipeError:
+                raise
+            except Exception as error:
+                failures.append(error)
+
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        yield reading
+    finally:
+        os.close(reading)
+        if failures:
+            raise failures[0]
+
+
+@contextmanager
+def for_program(path: str) -> Iterator[tuple[str, int | None]]:
+    """The argument and the standard input with which a program that knows only local files reads `path`."""
+    if not is_url(path):
+        yield path, None
+        return
+    with open_input(path) as file, fed(iter(functools.partial(file.read, 2**23), b"")) as pipe:
+        yield "-", pipe

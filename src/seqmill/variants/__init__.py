@@ -1,0 +1,1 @@
+"""Variants, genotypes and features: converting, counting alleles, and reading them as tables."""

@@ -3,15 +3,19 @@
 import os
 import re
 
+import numpy as np
 import pyarrow as pa
 
-from seqmill.engine.arrays import wrap
+from seqmill.engine.arrays import is_valid, strings, wrap
 from seqmill.files import StrPath
+from seqmill.formats.features import schema
 from seqmill.formats.features.rows import Rows
 from seqmill.formats.lines import Lines, TextFile
 
 SKIPPED = r'^"?(#|(track|browser)(\s|$))|^[\s,;]*$'
 HEADING = re.compile(rb"(?i)^\W*[a-z][\w .]*\W+[a-z_. ]*(start|begin|from)[\w ]*\W+[a-z_. ]*(end|stop|to)")
+NAME, SCORE, STRAND = 3, 4, 5
+LATER_COLUMNS = ["score", "strand", "thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts"]
 INTERVALS = pa.schema({"referenceName": pa.string(), "start": pa.int64(), "end": pa.int64(), "name": pa.string()})
 
 
@@ -20,8 +24,8 @@ def read_intervals(path: StrPath) -> pa.Table:
     file, separator = open_bed(os.fspath(path))
     batches = []
     for lines in file.batches(2**22):
-        rows, columns = intervals(lines, separator)
-        batches.append(pa.RecordBatch.from_arrays([*columns, rows.texts(3)], schema=INTERVALS))
+        rows, columns = _intervals(lines, separator)
+        batches.append(pa.RecordBatch.from_arrays([*columns, rows.texts(NAME)], schema=INTERVALS))
     return pa.Table.from_batches(batches, INTERVALS).combine_chunks()
 
 
@@ -34,7 +38,25 @@ def open_bed(path: str) -> tuple[TextFile, str | None]:
     )
 
 
-def intervals(lines: Lines, separator: str | None) -> tuple[Rows, list[pa.Array]]:
+def features(lines: Lines, separator: str | None) -> schema.Features:
+    """Columns past the strand become attributes, as do a fifth and sixth that are no score and strand."""
+    rows, (contigs, starts, ends) = _intervals(lines, separator)
+    score, strand = schema.scores(rows.texts(SCORE)), schema.strands(rows.cells(STRAND))
+    width = max(rows.widths.max(initial=0), STRAND + 1)
+    later = pa.concat_arrays([rows.texts(column) for column in range(SCORE, width)])
+    kept = is_valid(later).reshape(width - SCORE, len(rows))
+    kept[:2] &= ~np.array([is_valid(score), is_valid(strand)])
+    row, column = np.nonzero(kept.T)
+    keys = strings([*LATER_COLUMNS, *(f"column{number + 1}" for number in range(SCORE + len(LATER_COLUMNS), width))])
+    offsets = wrap(np.append(0, np.cumsum(kept.sum(axis=0))).astype(np.int32))
+    attributes = pa.MapArray.from_arrays(offsets, keys.take(wrap(column)), later.take(wrap(column * len(rows) + row)))
+    place = {"referenceName": contigs, "start": starts, "end": ends}
+    return schema.Features.of(
+        place | {"name": rows.texts(NAME), "score": score, "strand": strand, "attributes": attributes}
+    )
+
+
+def _intervals(lines: Lines, separator: str | None) -> tuple[Rows, list[pa.Array]]:
     rows = Rows(lines, separator, SKIPPED)
     rows.require(rows.widths >= 3, "expected a contig, a start and an end")
     starts, ends = rows.positions(1, "start"), rows.positions(2, "end")

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.engine.arrays import is_valid, numbers, wrap
+from seqmill.engine.arrays import is_valid, numbers, strings, wrap
 from seqmill.formats.lines import Lines
 
 
@@ -28,13 +28,21 @@ class Rows:
             row = int(holds.argmin())
             raise self._lines.error(int(self._line_of_row[row]), f"{cause}: {self._text[row].as_py()[:80]!r}")
 
-    def texts(self, column: int, missing: str = r"^\.?$") -> pa.Array:
-        cells = self._cells.take(wrap(self._offsets[:-1] + column, self.widths > column))
-        return cells.take(wrap(np.arange(len(self)), ~numbers(pc.match_substring_regex(cells, missing))))
+    def cells(self, column: int) -> pa.Array:
+        """Null where a row is too short."""
+        return self._cells.take(wrap(self._offsets[:-1] + column, self.widths > column))
+
+    def texts(self, column: int) -> pa.Array:
+        """Null also for a dot or nothing."""
+        cells = self.cells(column)
+        return cells.take(wrap(np.arange(len(self)), ~numbers(pc.is_in(cells, strings(["", "."])))))
 
     def positions(self, column: int, name: str) -> np.ndarray:
         cells = pc.ascii_trim(self.texts(column), '"')
-        self.require(numbers(pc.match_substring_regex(cells, r"^\d{1,18}$")), f"the {name} is not a whole number")
+        self.require(
+            numbers(pc.ascii_is_decimal(cells)) & (numbers(pc.binary_length(cells)) <= 18),
+            f"the {name} is not a whole number",
+        )
         return numbers(cells.cast(pa.int64()))
 
     def names(self, column: int, name: str) -> pa.Array:

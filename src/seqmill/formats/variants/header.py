@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 from seqmill.errors import InputError
 
 FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
+UNDECLARED = {"contig": "", "FILTER": ',Description="Not declared"'}
+UNDECLARED |= dict.fromkeys(("INFO", "FORMAT"), ',Number=1,Type=String,Description="Not declared"')  # as htslib assumes
 ATTRIBUTE = re.compile(r'\s*([^=,]+)=("(?:[^"\\]|\\.)*"|[^,]*),?')
 
 
@@ -64,3 +67,31 @@ class Header:
                 if "ID" in entry:
                     found.setdefault(entry["ID"], entry)
         return found
+
+    def declaring(self, names: Iterable[tuple[str, str]]) -> "Header":
+        """With a line for each kind and name that has none."""
+        known = {kind: {"", ".", *self.entries(kind)} for kind in UNDECLARED}
+        known["FILTER"].add("PASS")
+        missing = dict.fromkeys((kind, name) for kind, name in names if name not in known[kind])
+        return self._with(f"##{kind}=<ID={name}{UNDECLARED[kind]}>" for kind, name in missing)
+
+    def _with(self, lines: Iterable[str]) -> "Header":
+        return Header((*self.lines[:-1], *lines, self.lines[-1]))
+
+
+def merged(headers: Sequence[Header], paths: Sequence[str]) -> Header:
+    """The first, with what the others declare besides."""
+    result = headers[0]
+    for header, path in zip(headers[1:], paths[1:], strict=True):
+        if header.samples != result.samples:
+            raise InputError(path, f"has other samples than {paths[0]}; join such files with bcftools merge")
+        for kind in (*UNDECLARED, "ALT"):
+            known = result.entries(kind)
+            for name, entry in header.entries(kind).items():
+                for key in ("Number", "Type", "length"):
+                    if key in entry and known.get(name, entry).get(key, entry[key]) != entry[key]:
+                        raise InputError(path, f"its {kind} {name} has another {key} than in an earlier input")
+            result = result._with(
+                [line for line in header.lines if Header((line,)).entries(kind).keys() - known.keys()]
+            )
+    return result

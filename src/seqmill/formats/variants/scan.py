@@ -9,21 +9,23 @@ from seqmill.engine.arrays import Texts, allocate, view
 from seqmill.formats.lines import Lines
 from seqmill.jit import copy, inline, kernel, load
 
-CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT = range(9)
+CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT, SAMPLES = range(10)
 TAB, NEWLINE, SPACE, SEMICOLON, DOT, PLUS, ZERO, NINE = b"\t\n ;.+09"
 END_KEY = int.from_bytes(b"END=", "little")
 ONES, HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 TOO_FEW_COLUMNS, EMPTY_COLUMN, BAD_POS, BAD_END = range(1, 5)
 PROBLEMS = {
     TOO_FEW_COLUMNS: "expected at least 8 columns, separated by tabs",
-    EMPTY_COLUMN: "one of the first 8 columns is empty; VCF writes a missing value as a dot",
+    EMPTY_COLUMN: "a column is empty; VCF writes a missing value as a dot",
     BAD_POS: "POS is not a whole number",
     BAD_END: "INFO's END is not a whole number",
 }
 
 
 class Sites(NamedTuple):
-    columns: np.ndarray  # where each of a line's columns up to FORMAT starts, one past the separator before it
+    columns: (
+        np.ndarray
+    )  # where each of a line's columns up to the first sample's starts: one past the end of that before
     line_ends: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
@@ -32,7 +34,7 @@ class Sites(NamedTuple):
 def scan(lines: Lines) -> Sites:
     data = view(lines.data)
     most = np.count_nonzero(data == NEWLINE)
-    columns = allocate(most * (FORMAT + 1), np.int32).reshape(most, FORMAT + 1)
+    columns = allocate(most * (SAMPLES + 1), np.int32).reshape(most, SAMPLES + 1)
     sites = Sites(columns, allocate(most, np.int32), allocate(most, np.int64), allocate(most, np.int64))
     rows, problem = _scan(data, sites)
     if problem:
@@ -47,6 +49,12 @@ def column_text(lines: Lines, sites: Sites, column: int, dot_is_null: bool = Fal
     texts, valid = Texts.empty(len(sites.starts), size), np.empty(len(sites.starts), bool)
     _gather(view(lines.data), sites.columns, column, dot_is_null, texts, valid)
     return texts.array(valid)
+
+
+def whole_lines(lines: Lines, sites: Sites) -> np.ndarray:
+    text = allocate(int((sites.line_ends - sites.columns[:, CHROM] + 1).sum()))
+    _copy_lines(view(lines.data), sites, text)
+    return text
 
 
 @inline
@@ -118,8 +126,14 @@ def _scan(data: np.ndarray, sites: Sites) -> tuple[int, int]:
         sites.ends[row] = (
             stated if stated > max(start, 0) else start + sites.columns[row, ALT] - sites.columns[row, REF] - 1
         )
-        at = _find_separator(data, at - 1, NEWLINE) + 1
-        sites.line_ends[row] = at - 1
+        sites.columns[row, SAMPLES] = (at if data[at - 1] == NEWLINE else _find_separator(data, at, TAB)) + 1
+        end = _find_separator(data, at - 1, NEWLINE)
+        at = end + 1
+        while data[end - 1] == TAB:
+            end -= 1
+        if sites.columns[row, FORMAT] < end and data[sites.columns[row, FORMAT]] == TAB:
+            return row, EMPTY_COLUMN
+        sites.line_ends[row] = end
         row += 1
     return row, 0
 
@@ -137,3 +151,13 @@ def _gather(
             copy(texts.data, filled, data, at, size)
             filled += size
         texts.offsets[row + 1] = filled
+
+
+@kernel
+def _copy_lines(data: np.ndarray, sites: Sites, text: np.ndarray) -> None:
+    filled = 0
+    for row in range(len(sites.starts)):
+        size = sites.line_ends[row] - sites.columns[row, CHROM]
+        copy(text, filled, data, sites.columns[row, CHROM], size)
+        text[filled + size] = NEWLINE
+        filled += size + 1

@@ -1,0 +1,48 @@
+"""BED, GFF3 and features datasets, one or several, as splits for an engine."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from seqmill.engine import Engine
+from seqmill.errors import InputError
+from seqmill.formats import dataset, kinds, located, storage
+from seqmill.formats.features import bed, gff
+from seqmill.formats.features.schema import SCHEMA, Features
+from seqmill.formats.lines import Lines
+from seqmill.formats.located import Opened, Piece, Source
+from seqmill.formats.region import Region
+
+
+def open_features(source: Source, engine: Engine) -> Opened:
+    """A pipe is taken for BED."""
+    paths = storage.expand(source.paths)
+    stored = {path: _open_stored(path) for path in paths}
+    regions = located.parse_regions(source, [found.metadata["contigs"] if found else () for found in stored.values()])
+    pieces = (piece for path in paths for piece in _pieces(path, stored[path], regions, engine))
+    return Opened.of(source, SCHEMA, regions, pieces)
+
+
+def _open_stored(path: str) -> dataset.Dataset | None:
+    if storage.is_pipe(path):
+        return None
+    if not storage.info(path).is_file:
+        return dataset.open_dataset(path, kinds.FEATURES)
+    if kinds.kind_by_name(path) != kinds.FEATURES:
+        raise InputError(path, "is not named like a file of features: .bed, .gff3, either with .gz, or a dataset")
+    return None
+
+
+def _pieces(path: str, stored: dataset.Dataset | None, regions: Sequence[Region], engine: Engine) -> Iterator[Piece]:
+    if stored:
+        yield from located.stored_pieces(stored, regions)
+    elif storage.has_extension(path, *kinds.GFF):
+        for lines in gff.feature_lines(path, engine.batch_bytes):
+            yield partial(_decode, gff.features, partial(iter, [lines]))
+    else:
+        file, separator = bed.open_bed(path)
+        for piece in file.pieces(engine.split_bytes(file.estimated_bytes), engine.batch_bytes // 4):
+            yield partial(_decode, partial(bed.features, separator=separator), piece)
+
+
+def _decode(parse: Callable[[Lines], Features], piece: Callable[[], Iterator[Lines]]) -> Iterator[Features]:
+    return (found for lines in piece() if (found := parse(lines)).rows.num_rows)

@@ -1,0 +1,32 @@
+"""Which kind of table a file or dataset holds."""
+
+from collections.abc import Sequence
+
+from seqmill.files import StrPath
+from seqmill.formats import dataset, storage
+
+READS, VARIANTS, FEATURES = "reads", "variants", "features"
+COMPRESSED = ("", ".gz", ".bgz")
+VCF = tuple(f".vcf{end}" for end in COMPRESSED)
+BED = tuple(f".bed{end}" for end in COMPRESSED)
+GFF = tuple(f"{name}{end}" for name in (".gff3", ".gff") for end in COMPRESSED)
+VARIANT_FILES = (*VCF, *(f".gvcf{end}" for end in COMPRESSED), ".bcf")
+
+
+def kind_by_name(path: StrPath) -> str | None:
+    if storage.has_extension(path, *VARIANT_FILES):
+        return VARIANTS
+    return FEATURES if storage.has_extension(path, *BED, *GFF) else None
+
+
+def kind_of(path: StrPath) -> str:
+    """Of an input. What is not known as anything else is left to the readers of reads, which know the most names."""
+    if kind := kind_by_name(path):
+        return kind
+    return dataset.kind_in(path) or READS
+
+
+def kind_of_conversion(inputs: Sequence[StrPath], output: StrPath) -> str:
+    """A pipe holds what the output is named for."""
+    first = storage.expand(inputs[:1])[0]
+    return kind_by_name(output) or READS if storage.is_pipe(first) else kind_of(first)

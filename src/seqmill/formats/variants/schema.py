@@ -1,0 +1,66 @@
+"""The variants table: a row for each line of VCF, under ADAM's names, with the samples' genotypes as a list."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from seqmill.formats.variants.header import Declaration, Header
+
+ELEMENTS = {"Integer": pa.int32(), "Float": pa.float64()}
+GENOTYPE_PREFIX = "genotypes.list.element."  # of Parquet's name for a FORMAT field; a projection takes the same
+
+
+class Layout(NamedTuple):
+    """The typed fields that a header gives the table."""
+
+    info: dict[str, pa.DataType]
+    format: dict[str, pa.DataType]
+    samples: list[str]
+
+    @property
+    def schema(self) -> pa.Schema:
+        texts = pa.list_(pa.string())
+        genotype = pa.struct({"sampleId": pa.string(), **self.format})
+        return pa.schema(
+            {
+                "referenceName": pa.string(),
+                "start": pa.int64(),
+                "end": pa.int64(),
+                "names": texts,
+                "referenceAllele": pa.string(),
+                "alternateAllele": pa.string(),
+                "alternateAlleles": texts,
+                "quality": pa.float64(),
+                "filtersApplied": pa.bool_(),
+                "filtersPassed": pa.bool_(),
+                "filtersFailed": texts,
+                "info": pa.struct(self.info),
+                "infoOrder": pa.string(),
+                "infoText": pa.string(),
+                "format": pa.string(),
+                "genotypes": pa.list_(genotype),
+                "genotypesText": pa.string(),
+            }
+        )
+
+
+@lru_cache(8)
+def layout_of(header: Header) -> Layout:
+    info = header.declared("INFO")
+    info.setdefault("END", Declaration("1", "Integer"))  # Parquet has no empty struct
+    fields = {name: found for name, found in header.declared("FORMAT").items() if name != "GT" and found.type != "Flag"}
+    formats = _types({"GT": Declaration("1", "String"), **fields}, reserved=["sampleid"])
+    return Layout(_types(info), formats, header.samples)
+
+
+def _types(declared: Mapping[str, Declaration], reserved: Iterable[str] = ()) -> dict[str, pa.DataType]:
+    """SQL ignores case, so of two names that differ only in case the second gets no column."""
+    types, taken = {}, {"", *reserved}
+    for name, (number, kind) in declared.items():
+        if name.lower() not in taken:
+            taken.add(name.lower())
+            element = ELEMENTS.get(kind, pa.string())
+            types[name] = pa.bool_() if kind == "Flag" else element if number == "1" else pa.list_(element)
+    return types

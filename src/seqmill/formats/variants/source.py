@@ -1,0 +1,77 @@
+"""VCF, BCF and variants datasets, one or several, as a header and splits for an engine."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from seqmill.engine import Engine
+from seqmill.errors import InputError
+from seqmill.formats import dataset, kinds, lines, located, storage
+from seqmill.formats.located import Chunk, Opened, Piece, Source
+from seqmill.formats.region import Region
+from seqmill.formats.variants import encode
+from seqmill.formats.variants.decode import TextChunk, chunks_of
+from seqmill.formats.variants.header import Header, merged
+from seqmill.formats.variants.schema import GENOTYPE_PREFIX, Layout, layout_of
+from seqmill.formats.variants.text import open_vcf
+
+
+def open_variants(source: Source, engine: Engine) -> tuple[Header, Opened]:
+    """Several inputs follow one another, as in `bcftools concat`: they must have the same samples."""
+    paths = storage.expand(source.paths)
+    inputs = [_open(path) for path in paths]
+    header = merged([file.header for file in inputs], paths)
+    regions = located.parse_regions(source, [file.contigs for file in inputs])
+    split_bytes = engine.split_bytes(sum(file.estimated_bytes for file in inputs))
+    pieces = (piece for file in inputs for piece in file.pieces(header, regions, split_bytes, engine.batch_bytes))
+    return header, Opened.of(source, layout_of(header).schema, regions, pieces)
+
+
+def text_of(chunk: Chunk, layout: Layout) -> np.ndarray:
+    if isinstance(chunk, TextChunk):
+        return chunk.text()
+    return encode.encode(chunk.batch(encode.columns_needed(layout)), layout)
+
+
+class _Text:
+    def __init__(self, path: str) -> None:
+        self.header, self._file = open_vcf(path)
+        self.contigs, self.estimated_bytes = list(self.header.contigs), self._file.estimated_bytes
+
+    def pieces(self, header: Header, _: Sequence[Region], split_bytes: int, batch_bytes: int) -> Iterator[Piece]:
+        layout = layout_of(header)
+        return (partial(_decode, piece, layout, batch_bytes) for piece in self._file.pieces(split_bytes, batch_bytes))
+
+
+class _Stored:
+    estimated_bytes = 0  # its parts are its splits
+
+    def __init__(self, path: str) -> None:
+        self._dataset = dataset.open_dataset(path, kinds.VARIANTS)
+        self.header = Header(tuple(self._dataset.metadata["header"].split("\n")[:-1]))
+        self.contigs = [*self.header.contigs, *self._dataset.metadata["contigs"]]
+
+    def pieces(self, header: Header, regions: Sequence[Region], _: int, batch_bytes: int) -> Iterator[Piece]:
+        own, wanted = layout_of(self.header), layout_of(header)
+        labels = [GENOTYPE_PREFIX + name for name in ("sampleId", "GT")]
+        for piece in located.stored_pieces(self._dataset, regions, read_dictionary=labels):
+            if own.schema != wanted.schema:  # another input declares more fields
+                piece = partial(_decode, partial(_as_lines, self._dataset.path, piece, own), wanted, batch_bytes)
+            yield piece
+
+
+def _open(path: str) -> _Text | _Stored:
+    if storage.is_pipe(path) or kinds.kind_by_name(path) == kinds.VARIANTS:
+        return _Text(path)
+    if storage.info(path).is_file:
+        raise InputError(path, "is not named like a file of variants: .vcf, .vcf.gz, .bcf or a dataset")
+    return _Stored(path)
+
+
+def _decode(piece: Callable[[], Iterator[lines.Lines]], layout: Layout, batch_bytes: int) -> Iterator[Chunk]:
+    return (chunk for text in piece() for chunk in chunks_of(text, layout, batch_bytes))
+
+
+def _as_lines(path: str, piece: Piece, layout: Layout) -> Iterator[lines.Lines]:
+    return (lines.Lines(path, text_of(chunk, layout).tobytes(), 0) for chunk in piece())

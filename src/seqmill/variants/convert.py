@@ -1,0 +1,44 @@
+"""Variants and features from one format to another."""
+
+import os
+from pathlib import Path
+
+from seqmill.engine import Engine
+from seqmill.errors import InputError
+from seqmill.files import StrPath
+from seqmill.formats import dataset, kinds, located, parts, storage
+from seqmill.formats.located import Source
+
+INDEXES = (".tbi", ".csi")
+
+
+def convert_variants(source: Source, output: StrPath, engine: Engine) -> None:
+    """To a dataset, VCF (`-` is the standard output) or BCF."""
+    from seqmill.formats.variants import sink
+    from seqmill.formats.variants.source import open_variants
+
+    if not (os.fspath(output) == "-" or storage.has_extension(output, ".parquet", ".vcf", ".vcf.gz", ".bcf")):
+        raise InputError(output, "is not named like a file of variants: .vcf, .vcf.gz, .bcf or .parquet")
+    header, variants = open_variants(source, engine)
+    if storage.has_extension(output, ".parquet"):
+        with dataset.new_dataset(output, storage.expand(source.paths)) as folder:
+            metadata = {"header": header.text, "samples": header.samples}
+            located.write_dataset(folder, kinds.VARIANTS, variants, metadata, engine)
+        return
+    with parts.joined(output, storage.expand(source.paths), engine.settings.tmp_dir) as file:
+        if storage.has_extension(output, ".bcf"):
+            sink.write_bcf(file, output, header, variants.splits, engine)
+        else:
+            sink.write_vcf(file, header, variants.splits, engine)
+        for suffix in INDEXES:  # of the file that is being replaced
+            Path(os.fspath(output) + suffix).unlink(missing_ok=True)
+
+
+def convert_features(source: Source, output: StrPath, engine: Engine) -> None:
+    from seqmill.formats.features.source import open_features
+
+    if not storage.has_extension(output, ".parquet"):
+        raise InputError(output, "features are written as a dataset, so name it NAME.parquet")
+    features = open_features(source, engine)
+    with dataset.new_dataset(output, storage.expand(source.paths)) as folder:
+        located.write_dataset(folder, kinds.FEATURES, features, {}, engine)

@@ -1,0 +1,71 @@
+"""Variants, genotypes and features as Arrow batches, from any of their formats."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.errors import SeqmillError
+from seqmill.formats import kinds
+from seqmill.formats.located import Source, Split
+from seqmill.formats.variants.genotypes import genotypes_query
+
+GENOTYPES = "genotypes"
+GENOTYPE_SOURCES = ["referenceName", "start", "end", "referenceAllele", "alternateAllele", "genotypes"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """To go through once: the input may be a pipe."""
+
+    schema: pa.Schema
+    splits: Iterator[Split]
+    read: Callable[[Split], Iterator[pa.RecordBatch]]  # picklable
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """One split after another, so that no more than a batch is held."""
+        return (batch for split in self.splits for batch in self.read(split))
+
+
+def open_table(source: Source, kind: str, engine: Engine, columns: Sequence[str] | None = None) -> Table:
+    """`kind` is variants, genotypes or features. The condition is on the columns of that table."""
+    from seqmill.formats.features.source import open_features
+    from seqmill.formats.variants.source import open_variants
+
+    if kind == GENOTYPES:
+        _, sites = open_variants(Source(source.paths, None, source.regions), engine)
+        query = f"FROM ({genotypes_query('variants', sites.schema)}) WHERE ({source.where or 'true'}\n)"
+        nothing = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in sites.schema], schema=sites.schema)
+        schema = _projected(_query(query, nothing).schema, columns)
+        listed = ", ".join('"' + name.replace('"', '""') + '"' for name in schema.names)
+        return Table(schema, sites.splits, partial(_read_genotypes, f"SELECT {listed} {query}"))
+    rows = open_features(source, engine) if kind == kinds.FEATURES else open_variants(source, engine)[1]
+    schema = _projected(rows.schema, columns)
+    return Table(schema, rows.splits, partial(_read, schema))
+
+
+def _projected(schema: pa.Schema, columns: Sequence[str] | None) -> pa.Schema:
+    if unknown := [name for name in columns or () if name not in schema.names]:
+        raise SeqmillError(f"there is no column {unknown[0]}; there are {', '.join(schema.names)}")
+    return pa.schema(map(schema.field, columns or schema.names))
+
+
+def _read(schema: pa.Schema, split: Split) -> Iterator[pa.RecordBatch]:
+    return (batch.cast(schema) for batch in split.batches(schema.names))
+
+
+def _read_genotypes(query: str, split: Split) -> Iterator[pa.RecordBatch]:
+    return (rows for batch in split.batches(GENOTYPE_SOURCES) for rows in _query(query, batch).to_batches())
+
+
+def _query(query: str, variants: pa.RecordBatch) -> pa.Table:
+    import duckdb
+
+    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
+        connection.register("variants", pa.Table.from_batches([variants]))
+        try:
+            return connection.sql(query).to_arrow_table()
+        except duckdb.Error as error:
+            raise SeqmillError(f"the condition on genotypes: {str(error).splitlines()[0]}") from None
