@@ -1,6 +1,6 @@
 """What a task sends into an exchange."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +38,19 @@ class Packet:
         for bucket, first, end in zip(self.buckets.tolist(), bounds, bounds[1:], strict=False):
             if end > first:
                 yield bucket, self.batch.slice(first, end - first)
+
+
+def coalesced(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """A bucket's many small batches as few of about this size, for going through one that may not fit in memory."""
+    waiting, total = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        total += batch.nbytes
+        if total >= size:
+            yield pa.concat_batches(waiting)
+            waiting, total = [], 0
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def by_bucket(bucket_of_row: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ signal.signal(signal.SIGINT, signal.SIG_DFL)
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 suite, tool, *arguments = sys.argv[1:]
 output = f"/dev/fd/{{os.dup(1)}}"
+arguments = [output if argument == "{STDOUT}" else argument for argument in arguments]
 try:
-    getattr(importlib.import_module("pysam." + suite), tool)(*(output if a == "{STDOUT}" else a for a in arguments), catch_stdout=False)
+    getattr(importlib.import_module("pysam." + suite), tool)(*arguments, catch_stdout=False)
 except pysam.SamtoolsError as error:
     sys.exit(error.value.partition("stderr=")[2])
 """

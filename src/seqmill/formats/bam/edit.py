@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pyarrow as pa
 
-from seqmill.engine.arrays import Texts
+from seqmill.engine.arrays import Texts, allocate
 from seqmill.formats.bam import record
 from seqmill.formats.bam.encode_tags import encode_named
 from seqmill.formats.bam.record import Records
+from seqmill.formats.sam.flags import UNMAPPED
 from seqmill.jit import copy, kernel, store
 
 
@@ -26,6 +27,13 @@ def edited(
     result = Texts.empty(records.rows, int(records.sizes().sum() + added.offsets[-1] + cigars.offsets[-1]))
     _rewrite(records, added, dropped, cigars, result)
     return Records.of(result)
+
+
+def replaced(records: Records, rows: np.ndarray, new: Records) -> Records:
+    """With `new` in the places of these rows."""
+    starts = records.starts.copy()
+    starts[rows] = new.starts + len(records.data)
+    return Records(np.concatenate([records.data, new.data], out=allocate(len(records.data) + len(new.data))), starts)
 
 
 @kernel
@@ -54,6 +62,6 @@ def _rewrite(records: Records, added: Texts, dropped: np.ndarray, cigars: Texts,
         copy(out, to, added.data, new.tags, new.end - new.tags)
         to += new.end - new.tags
         store(out, first, np.int32(to - first - 4))
-        if cigar_bytes:
-            record.set_bin(out, first, record.cigar_length(out, record.stored_layout(out, first), record.REFERENCE_OPS))
+        span = record.cigar_length(out, record.stored_layout(out, first), record.REFERENCE_OPS)
+        record.set_bin(out, first, 0 if record.uint16(out, first + record.FLAGS) & UNMAPPED else span)
         result.offsets[row + 1] = to

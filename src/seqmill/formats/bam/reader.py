@@ -112,6 +112,8 @@ def record_batches(blocks: Iterable[Block], contigs: int, batch_bytes: int) -> I
             if records.rows:
                 yield records
             del records
+    if filled < 0.9 * len(buffer):  # a batch may be kept for long, and is charged only for its records
+        buffer = np.concatenate([buffer[:filled]], out=allocate(filled))
     records, rest = cut()
     if len(rest):
         raise CorruptError("a record is cut off; the file is truncated or corrupt", f"byte {offset}")

@@ -1,0 +1,146 @@
+"""From ends to pairs, and from sets of copies to the duplicates among them."""
+
+import numpy as np
+
+from seqmill.formats.sam import flags
+from seqmill.jit import inline, kernel
+from seqmill.reads.preprocess.duplicates.ends import NO_TILE
+from seqmill.reads.preprocess.rows import first_equal
+
+LARGEST_OPTICAL_SET = 300_000  # Picard does not look for optical duplicates in larger ones
+NO_MATE = -1
+
+# A pair, or a read without a mate. Copies are those with equal label, low and high.
+TEMPLATE = np.dtype(
+    [
+        ("label", "u8"),
+        ("low", "i8"),
+        ("high", "i8"),
+        ("ordinals", "i8", 2),  # of the low end and the high
+        ("rank", "i8"),  # with the ordinal, the low end's place in a sorted file
+        ("x", "i4"),
+        ("y", "i4"),
+        ("read_group", "i4"),
+        ("tile", "i2"),
+        ("score", "i2"),
+        ("first_is_reverse", "i8"),
+    ]
+)
+PAIRED_END = np.dtype([("label", "u8"), ("low", "i8")])  # a read without a mate loses to any pair with its end
+
+
+def pairs(ends: np.ndarray) -> np.ndarray:
+    """Of ends that claim a mate. One whose mate is missing is left out."""
+    firsts = first_equal(*ends["name"].T)
+    sizes = np.bincount(firsts, minlength=len(ends))[firsts]
+    right = np.flatnonzero((sizes == 2) & (firsts != np.arange(len(ends))))
+    left = firsts[right]
+    if (crowded := np.flatnonzero(sizes > 2)).size:  # Picard pairs those off as it meets them
+        crowd = ends[crowded]
+        crowded = crowded[
+            np.lexsort((crowd["ordinal"], crowd["end"] & 1, crowd["start"], crowd["end"] >> 34, firsts[crowded]))
+        ]
+        place = np.arange(len(crowded)) - np.searchsorted(firsts[crowded], firsts[crowded])
+        odd = np.flatnonzero(place % 2)
+        left, right = np.append(left, crowded[odd - 1]), np.append(right, crowded[odd])
+    return _templates(ends, left, right)
+
+
+def singles(ends: np.ndarray) -> np.ndarray:
+    return _templates(ends, np.arange(len(ends)), np.full(len(ends), NO_MATE))
+
+
+def paired_ends(ends: np.ndarray) -> np.ndarray:
+    rows = np.empty(len(ends), PAIRED_END)
+    rows["label"], rows["low"] = ends["label"], ends["end"]
+    return rows
+
+
+def keepers(templates: np.ndarray) -> np.ndarray:
+    """For each template, the row of the one among its copies that is not a duplicate."""
+    firsts = first_equal(templates["label"], templates["low"], templates["high"])
+    best = np.arange(len(templates))
+    _choose(templates, firsts, best)
+    return best[firsts]
+
+
+def beaten_by_pairs(singles: np.ndarray, paired: np.ndarray) -> np.ndarray:
+    firsts = first_equal(*(np.append(paired[field], singles[field]) for field in ("label", "low")))
+    return firsts[len(paired) :] < len(paired)
+
+
+def optical_counts(templates: np.ndarray, keepers: np.ndarray, distance: int) -> np.ndarray:
+    """By keeper's row. Copies that lie near one another on a tile form clusters, each of which has one original."""
+    rows = np.flatnonzero(np.bincount(keepers, minlength=len(keepers))[keepers] > 1)
+    oriented = first_equal(keepers[rows], templates["first_is_reverse"][rows])
+    examined = (np.bincount(oriented)[oriented] <= LARGEST_OPTICAL_SET) & (templates["tile"][rows] != NO_TILE)
+    rows = rows[examined]
+    tiles = first_equal(oriented[examined], templates["read_group"][rows].clip(0), templates["tile"][rows])
+    shared = np.bincount(tiles)[tiles] > 1
+    order = np.lexsort((templates["y"][rows[shared]], templates["x"][rows[shared]], tiles[shared]))
+    rows, tiles = rows[shared][order], tiles[shared][order]
+    roots = np.arange(len(rows))
+    _cluster(tiles, templates["x"][rows].astype(np.int64), templates["y"][rows].astype(np.int64), distance, roots)
+    return np.bincount(keepers[rows[roots != np.arange(len(rows))]], minlength=len(keepers))
+
+
+def _templates(ends: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    templates = np.empty(len(left), TEMPLATE)
+    _join(ends, left, right, templates)
+    return templates
+
+
+@inline
+def _file_order(end: np.void) -> tuple[int, int, int]:
+    return end["end"] >> 34, np.int64(end["start"]) << 1 | end["end"] & 1, end["ordinal"]  # type: ignore[return-value]
+
+
+@kernel
+def _join(ends: np.ndarray, left: np.ndarray, right: np.ndarray, templates: np.ndarray) -> None:
+    for row in range(len(left)):
+        template, is_pair = templates[row], right[row] != NO_MATE
+        early, late = ends[left[row]], ends[right[row] if is_pair else left[row]]
+        if _file_order(late) < _file_order(early):
+            early, late = late, early
+        low, high = (early, late) if early["end"] >> 1 <= late["end"] >> 1 else (late, early)
+        template["label"], template["low"] = early["label"], min(low["end"], high["end"])
+        template["high"] = max(low["end"], high["end"]) if is_pair else NO_MATE
+        template["ordinals"][0], template["ordinals"][1] = low["ordinal"], high["ordinal"] if is_pair else NO_MATE
+        template["rank"], template["read_group"] = _file_order(low)[1], early["read_group"]
+        template["tile"], template["x"], template["y"] = early["tile"], early["x"], early["y"]
+        template["score"] = early["score"] + (late["score"] if is_pair else 0)
+        template["first_is_reverse"] = (late if late["flags"] & flags.FIRST else early)["end"] & 1
+
+
+@inline
+def _standing(template: np.void) -> tuple[int, ...]:
+    """The least is kept."""
+    return -template["score"], template["tile"], template["x"], template["y"], template["rank"], template["ordinals"][0]
+
+
+@kernel
+def _choose(templates: np.ndarray, firsts: np.ndarray, best: np.ndarray) -> None:
+    for row, first in enumerate(firsts):
+        if first != row and _standing(templates[row]) < _standing(templates[best[first]]):
+            best[first] = row
+
+
+@inline
+def _root(roots: np.ndarray, row: int) -> int:
+    while roots[row] != row:
+        roots[row] = roots[roots[row]]
+        row = roots[row]
+    return row
+
+
+@kernel
+def _cluster(tiles: np.ndarray, xs: np.ndarray, ys: np.ndarray, distance: int, roots: np.ndarray) -> None:
+    """Union-find over rows sorted by tile, x and y."""
+    for row in range(len(tiles)):
+        for other in range(row - 1, -1, -1):
+            if tiles[other] != tiles[row] or xs[row] - xs[other] > distance:
+                break
+            if abs(ys[row] - ys[other]) <= distance:
+                roots[_root(roots, row)] = _root(roots, other)
+                if xs[row] == xs[other] and ys[row] == ys[other]:  # its neighbours are ours, and joined already
+                    break

@@ -1,0 +1,110 @@
+"""Duplicate marking on an engine."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from seqmill.engine import Bucket, Engine, Exchange, Partition, together
+from seqmill.engine.arrays import unpack
+from seqmill.formats.bam import record
+from seqmill.formats.sam.flags import DUPLICATE
+from seqmill.reads.preprocess import held
+from seqmill.reads.preprocess.duplicates import ends, metrics, sets
+from seqmill.reads.preprocess.duplicates.ends import END, Examined, Libraries
+from seqmill.reads.preprocess.duplicates.metrics import Found
+from seqmill.reads.preprocess.held import Held, Job, Reads
+from seqmill.reads.preprocess.rows import Sender, spread
+from seqmill.reads.preprocess.steps import Steps
+
+ENDS, PAIRS, SINGLES, PAIRED_ENDS, DUPLICATES = "ends", "pairs", "singles", "paired ends", "duplicates"
+SHARE = 0.2  # of the reads' size, for their ends
+
+
+@dataclass(frozen=True)
+class Duplicates:
+    job: Job
+    steps: Steps
+    libraries: Libraries
+
+    def end_sender(self) -> Sender:
+        return Sender(ENDS, lambda rows: spread(rows["name"][:, 0], self.job.buckets(SHARE)), self.job.batch_bytes)
+
+    def describe(self, reads: Reads, sender: Sender) -> Iterator[object]:
+        """Part of the stage that reads the input."""
+        rows, examined = ends.describe(reads, self.job.header, self.libraries, self.steps.umi_tag)
+        yield examined
+        yield from sender.send(rows)
+
+    def find(self, engine: Engine, read: Exchange, reads: Held, inputs: Sequence[str]) -> tuple[Held, str]:
+        """The reads with their verdicts, and the text of the metrics."""
+        none = np.zeros((len(Examined._fields), len(self.libraries.names)), np.int64)
+        examined = Examined(*sum((np.array(note) for note in read.notes if isinstance(note, Examined)), none))
+        pair = partial(self._pair, bool(examined.unpaired.any()))
+        paired = engine.exchange("pair mates", pair, together(read[ENDS], last_use=True))
+        candidates = together(paired[PAIRS], paired[SINGLES], paired[PAIRED_ENDS], last_use=True)
+        chosen = engine.exchange("find duplicates", self._choose, candidates)
+        found = sum(chosen.notes, Found.none(len(self.libraries.names)))
+        marked = reads.after(partial(_mark, self.steps.remove_duplicates), chosen[DUPLICATES])
+        return marked, metrics.report(self.libraries.names, examined, found, inputs)
+
+    def _pair(self, any_singles: bool, partition: Partition) -> Iterator[object]:
+        def by_position(rows: np.ndarray) -> np.ndarray:
+            return spread(rows["low"], self.job.buckets(SHARE))
+
+        pairs, singles, paired_ends = (
+            Sender(name, by_position, self.job.batch_bytes) for name in (PAIRS, SINGLES, PAIRED_ENDS)
+        )
+        for bucket in partition.buckets:
+            rows = unpack(bucket.whole(ENDS), END)
+            if any_singles:
+                has_mate = ends.has_mate(rows["flags"])
+                yield from singles.send(sets.singles(rows.compress(~has_mate)))
+                rows = rows.compress(has_mate)
+                yield from paired_ends.send(sets.paired_ends(rows))
+            yield from pairs.send(sets.pairs(rows))
+        for sender in (pairs, singles, paired_ends):
+            yield from sender.flush()
+
+    def _choose(self, partition: Partition) -> Iterator[object]:
+        sender, found = Sender(DUPLICATES, held.bucket_of, self.job.batch_bytes), Found.none(len(self.libraries.names))
+        for bucket in partition.buckets:
+            yield from sender.send(self._among_pairs(bucket, found))
+            yield from sender.send(self._among_singles(bucket, found))
+        yield from sender.flush()
+        yield found
+
+    def _among_pairs(self, bucket: Bucket, found: Found) -> np.ndarray:
+        pairs = unpack(bucket.whole(PAIRS), sets.TEMPLATE)
+        keepers, libraries = sets.keepers(pairs), ends.library_of(pairs["label"])
+        is_copy = keepers != np.arange(len(pairs))
+        if self.steps.metrics:
+            optical = sets.optical_counts(pairs, keepers, self.steps.optical_distance)
+            np.add.at(found.pairs, libraries[is_copy], 1)
+            np.add.at(found.optical, libraries, optical)
+            kinds, counts = np.unique(
+                (np.bincount(keepers, minlength=len(pairs)) << 32 | optical)[~is_copy], return_counts=True
+            )
+            found.sets += Counter(
+                {divmod(kind, 2**32): count for kind, count in zip(kinds.tolist(), counts.tolist(), strict=True)}
+            )
+        return pairs["ordinals"][is_copy].ravel()
+
+    def _among_singles(self, bucket: Bucket, found: Found) -> np.ndarray:
+        singles = unpack(bucket.whole(SINGLES), sets.TEMPLATE)
+        if not len(singles):
+            return np.empty(0, np.int64)
+        is_copy = sets.keepers(singles) != np.arange(len(singles))
+        is_copy |= sets.beaten_by_pairs(singles, unpack(bucket.whole(PAIRED_ENDS), sets.PAIRED_END))
+        np.add.at(found.unpaired, ends.library_of(singles["label"][is_copy]), 1)
+        return singles["ordinals"][is_copy, 0]
+
+
+def _mark(remove: bool, reads: Reads, bucket: Bucket) -> Reads:
+    is_duplicate = np.zeros(reads.records.rows, bool)
+    is_duplicate[held.rows_of(reads, unpack(bucket.whole(DUPLICATES), np.int64))] = True
+    bits = reads.records.field(record.FLAGS, np.uint16)
+    reads.records.set_field(record.FLAGS, np.where(is_duplicate, bits | DUPLICATE, bits & ~np.uint16(DUPLICATE)))
+    return reads.take(~is_duplicate) if remove else reads

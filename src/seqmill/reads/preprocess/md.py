@@ -1,0 +1,119 @@
+"""Reads against the reference: MD and NM as `samtools calmd` gives them, and UQ."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import Texts, wrap
+from seqmill.formats.bam import record
+from seqmill.formats.bam.decode import reference_spans
+from seqmill.formats.bam.edit import edited
+from seqmill.formats.bam.record import Records
+from seqmill.formats.reference import Reference, Stretches
+from seqmill.formats.sam.flags import UNMAPPED
+from seqmill.jit import copy, kernel
+
+CARET = ord("^")
+SAME_AS_REFERENCE, UNKNOWN = record.BASE_LETTERS.index("="), record.BASE_LETTERS.index("N")
+
+
+class Genome(NamedTuple):
+    """The reference under some reads: position p of read i's contig is `letters[origins[i] + p]`."""
+
+    letters: np.ndarray
+    origins: np.ndarray
+
+    @classmethod
+    def under(cls, records: Records, reference: Reference) -> "Genome":
+        starts = records.field(record.START, np.int32).astype(np.int64)
+        stretches = Stretches.covering(
+            records.field(record.CONTIG, np.int32), starts, starts + reference_spans(records)
+        )
+        return cls(reference.fetch(stretches), stretches.origins)
+
+
+class _Differences(NamedTuple):
+    md: Texts
+    edits: np.ndarray
+    mismatch_qualities: np.ndarray
+
+
+def is_aligned(records: Records) -> np.ndarray:
+    """Mapped, with a place, a CIGAR and bases."""
+    placed = (records.field(record.CONTIG, np.int32) >= 0) & (records.field(record.START, np.int32) >= 0)
+    has_parts = (records.field(record.CIGAR_OPS, np.uint16) > 0) & (records.field(record.LENGTH, np.int32) > 0)
+    return (records.field(record.FLAGS, np.uint16) & UNMAPPED == 0) & placed & has_parts
+
+
+def is_plain(records: Records) -> np.ndarray:
+    """With qualities and some aligned bases, and not spliced: what GATK's tools take."""
+    plain = np.empty(records.rows, bool)
+    _check_plain(records, plain)
+    return plain
+
+
+def differences(records: Records, reference: Reference) -> dict[str, pa.Array]:
+    """The three tags' values, for aligned records."""
+    md = Texts.empty(records.rows, _longest_md(records))
+    found = _Differences(md, np.zeros(records.rows, np.int64), np.zeros(records.rows, np.int64))
+    _compare(records, Genome.under(records, reference), found)
+    return {"NM": wrap(found.edits), "MD": md.array(), "UQ": wrap(found.mismatch_qualities)}
+
+
+def with_md(records: Records, reference: Reference) -> Records:
+    aligned = is_aligned(records)
+    tags, rows = differences(records.take(aligned), reference), wrap(np.cumsum(aligned) - 1, aligned)
+    return edited(records, {name: tags[name].take(rows) for name in ("NM", "MD")})
+
+
+@kernel
+def _check_plain(records: Records, plain: np.ndarray) -> None:
+    data = records.data
+    for row, at in enumerate(records.starts):
+        parts = record.layout(data, at)
+        spliced, aligned = (
+            record.cigar_length(data, parts, 1 << record.SKIP),
+            record.cigar_length(data, parts, record.ALIGNED_OPS),
+        )
+        plain[row] = record.has_qualities(data, parts) and aligned > 0 and not spliced
+
+
+@kernel
+def _longest_md(records: Records) -> int:
+    total = 0
+    for at in records.starts:
+        parts = record.layout(records.data, at)
+        total += (
+            2 * (parts.length + parts.cigar_ops) + 1 + record.cigar_length(records.data, parts, 1 << record.DELETION)
+        )
+    return total
+
+
+@kernel
+def _compare(records: Records, genome: Genome, found: _Differences) -> None:
+    data, text, to = records.data, found.md.data, 0
+    for row, at in enumerate(records.starts):
+        parts = record.layout(data, at)
+        here, index, matches = genome.origins[row] + record.int32(data, at + record.START), 0, 0
+        for op in range(parts.cigar_ops):
+            kind, length = record.cigar_op(data, parts, op)
+            for step in range(length if record.ALIGNED_OPS >> kind & 1 else 0):
+                base, letter = record.base(data, parts, index + step), genome.letters[here + step]
+                if base == SAME_AS_REFERENCE or (base == record.BASE_CODES[letter] and base != UNKNOWN):
+                    matches += 1
+                    continue
+                to = record.write_number(text, to, matches)
+                text[to] = letter
+                to, matches = to + 1, 0
+                found.edits[row] += 1
+                found.mismatch_qualities[row] += data[parts.qualities + index + step]
+            if kind == record.DELETION:
+                to = record.write_number(text, to, matches)
+                text[to] = CARET
+                copy(text, to + 1, genome.letters, here, length)
+                to, matches = to + 1 + length, 0
+            found.edits[row] += length * (kind in (record.INSERTION, record.DELETION))
+            here += length * (record.REFERENCE_OPS >> kind & 1)
+            index += length * (record.READ_OPS >> kind & 1)
+        to = found.md.offsets[row + 1] = record.write_number(text, to, matches)

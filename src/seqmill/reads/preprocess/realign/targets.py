@@ -1,0 +1,102 @@
+"""Where to realign: indels, merged while a read that covers one reaches the next."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqmill.formats.bam import record
+from seqmill.formats.bam.record import Records
+from seqmill.jit import kernel
+
+LONGEST_TARGET = 500
+
+# All are places, and inclusive. `reach` is how far the reads that cover the event go.
+EVENT = np.dtype([("first", "i8"), ("last", "i8"), ("stop", "i8"), ("reach", "i8")])
+
+
+class Targets(NamedTuple):
+    firsts: np.ndarray
+    lasts: np.ndarray
+
+    def first_overlapped(self, firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
+        """Of each interval, or -1."""
+        targets = np.searchsorted(self.lasts, firsts)
+        return np.where((targets < len(self.lasts)) & (self.firsts.take(targets, mode="clip") <= lasts), targets, -1)
+
+
+class Window(NamedTuple):
+    """The merged events of one stretch of the genome, and how far the reads that start in it go."""
+
+    events: np.ndarray
+    reach: int
+
+
+def events(firsts: np.ndarray, lasts: np.ndarray, is_insertion: np.ndarray) -> np.ndarray:
+    """An insertion lies at the base before it, and its target takes in the one after."""
+    rows = np.empty(len(firsts), EVENT)
+    rows["first"], rows["last"], rows["stop"], rows["reach"] = firsts, lasts, lasts + is_insertion, lasts
+    return rows
+
+
+def events_in(records: Records) -> np.ndarray:
+    found = np.empty((3, _find_indels(records, np.empty((3, 0), np.int64))), np.int64)
+    _find_indels(records, found)
+    return events(*found)
+
+
+def window(batches: Iterable[np.ndarray], spans: Iterable[np.ndarray]) -> Window:
+    """From its events, and the first and last places of its reads. Neither need fit in memory at once."""
+    distinct = np.empty(0, EVENT)
+    for batch in batches:
+        distinct = _merged(np.append(distinct, batch))
+    order = np.argsort(distinct["last"])
+    lasts, reaches = distinct["last"][order], np.zeros(len(distinct) + 1, np.int64)
+    for rows in spans:
+        np.maximum.at(reaches, np.searchsorted(lasts, rows["first"]), rows["end"] - 1)
+    reaches = np.maximum.accumulate(reaches)
+    distinct["reach"][order] = np.maximum(lasts, reaches[:-1])
+    return Window(_merged(distinct), int(reaches[-1]))
+
+
+def targets(windows: Sequence[Window]) -> Targets:
+    carried = 0
+    for events, reach in windows:
+        events["reach"] = np.maximum(events["reach"], carried)
+        carried = max(carried, reach)
+    merged = _merged(np.concatenate([np.empty(0, EVENT), *(window.events for window in windows)]))
+    merged = merged[merged["stop"] - merged["first"] < LONGEST_TARGET]
+    return Targets(merged["first"].copy(), merged["stop"].copy())
+
+
+def _merged(events: np.ndarray) -> np.ndarray:
+    if not len(events):
+        return events
+    events = events.take(np.argsort(events["first"], kind="stable"))
+    starts = np.flatnonzero(np.append(True, events["first"][1:] > np.maximum.accumulate(events["reach"])[:-1]))
+    merged = events.take(starts)
+    for field in ("last", "stop", "reach"):
+        merged[field] = np.maximum.reduceat(events[field], starts)
+    return merged
+
+
+@kernel
+def _find_indels(records: Records, found: np.ndarray) -> int:
+    """Fills first place, last place and whether an insertion, as far as there is room; returns the count."""
+    data, count = records.data, 0
+    for at in records.starts:
+        parts = record.layout(data, at)
+        start = here = (record.int32(data, at + record.CONTIG) << 32) + record.int32(data, at + record.START)
+        for op in range(parts.cigar_ops):
+            kind, length = record.cigar_op(data, parts, op)
+            if length and (kind == record.DELETION or (kind == record.INSERTION and here > start)):
+                if count < found.shape[1]:
+                    inserts = kind == record.INSERTION
+                    found[0, count], found[1, count], found[2, count] = (
+                        here - inserts,
+                        here - 1 + length * (not inserts),
+                        inserts,
+                    )
+                count += 1
+            here += length * (record.REFERENCE_OPS >> kind & 1)
+    return count

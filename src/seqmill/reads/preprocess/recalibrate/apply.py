@@ -1,0 +1,108 @@
+"""The second pass: new qualities from a table, and binning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from seqmill.engine.arrays import wrap
+from seqmill.errors import SeqmillError
+from seqmill.formats.bam import record
+from seqmill.formats.bam.decode import decode
+from seqmill.formats.bam.edit import edited
+from seqmill.formats.bam.record import Records
+from seqmill.formats.bam.tags import has_tag
+from seqmill.formats.sam.header import Header
+from seqmill.jit import kernel, load, store
+from seqmill.reads.preprocess.recalibrate import covariates as cov
+from seqmill.reads.preprocess.recalibrate.covariates import LOWEST_QUALITY, QUALITIES, Covariates
+from seqmill.reads.preprocess.recalibrate.table import Table, adjustments, group_names
+from seqmill.reads.preprocess.rows import read_group_numbers
+
+INDEL_QUALITY_TAGS = ("BI", "BD")
+NO_ROWS = -1
+
+
+class _Model(NamedTuple):
+    covariates: Covariates
+    qualities: np.ndarray  # by group and old quality
+    shifts: np.ndarray  # and by slot
+    bins: np.ndarray
+
+
+@dataclass(frozen=True)
+class Requalifier:
+    header: Header
+    model: _Model
+    groups: np.ndarray  # in the model, for each of the header's read groups, and at the end for none
+    keep_original: bool
+    strict: bool  # refuse reads of a read group that the table lacks
+
+    @classmethod
+    def of(
+        cls, header: Header, table: Table | None, bins: Sequence[int], keep_original: bool, strict: bool
+    ) -> "Requalifier":
+        table, names = table or Table(Covariates(), {}), group_names(header)
+        used = [name for name in dict.fromkeys(names) if name in table.groups]
+        qualities = np.empty((len(used), QUALITIES), np.int64)
+        shifts = np.empty((len(used), QUALITIES, table.covariates.slots), np.int8)
+        for number, name in enumerate(used):
+            qualities[number], shifts[number] = adjustments(table.groups[name], table.covariates)
+        groups = np.array([*(used.index(name) if name in table.groups else NO_ROWS for name in names), NO_ROWS])
+        return cls(header, _Model(table.covariates, qualities, shifts, binned(bins)), groups, keep_original, strict)
+
+    def __call__(self, records: Records) -> Records:
+        """In place, unless tags change."""
+        read_groups = read_group_numbers(records, self.header)
+        groups = self.groups[read_groups]
+        if self.strict and (missing := read_groups[groups == NO_ROWS]).size:
+            which = (
+                f"read group {group_names(self.header)[missing[0]]}"
+                if missing[0] >= 0
+                else "reads without a read group"
+            )
+            raise SeqmillError(f"the table has no rows for {which}; --allow-missing-read-group leaves them as they are")
+        tags = {}
+        if self.keep_original:
+            original = decode(records, self.header, ["qualityScores"])[0]
+            tags["OQ"] = original.take(wrap(np.arange(records.rows), ~has_tag(records, "OQ")))
+        stale = [name for name in INDEL_QUALITY_TAGS if len(self.model.shifts) and has_tag(records, name).any()]
+        records = edited(records, tags, stale) if tags or stale else records
+        _requalify(
+            records, groups, self.model, np.empty(4 * int(records.field(record.LENGTH, np.int32).max()), np.uint8)
+        )
+        return records
+
+
+def binned(levels: Sequence[int]) -> np.ndarray:
+    """For each quality the level nearest in error rate, as GATK's --static-quantized-quals: 6 is always one of several."""
+    qualities = np.arange(QUALITIES)
+    if levels:
+        choices = np.unique([*levels, LOWEST_QUALITY] if len(levels) > 1 else levels)
+        distances = abs(10 ** (-qualities[LOWEST_QUALITY:, None] / 10) - 10 ** (-choices / 10))
+        qualities[LOWEST_QUALITY:] = choices[distances.argmin(axis=1)]
+    return qualities.astype(np.uint8)
+
+
+@kernel
+def _requalify(records: Records, groups: np.ndarray, model: _Model, contexts: np.ndarray) -> None:
+    data = records.data
+    for row, at in enumerate(records.starts):
+        parts = record.stored_layout(data, at)
+        if not record.has_qualities(data, parts):
+            continue
+        if groups[row] == NO_ROWS:
+            for place in range(parts.qualities, parts.tags):
+                store(data, place, model.bins[load(data, place, np.uint8)])
+            continue
+        qualities, shifts = model.qualities[groups[row]], model.shifts[groups[row]]
+        used = cov.stretch(record.uint16(data, at + record.FLAGS), 0, parts.length)
+        cov.write_contexts(data, parts, model.covariates, used, contexts)
+        for cycle in range(used.count):
+            place = parts.qualities + used.first + used.step * cycle
+            old = load(data, place, np.uint8)
+            if old >= LOWEST_QUALITY:
+                new = qualities[old] + shifts[old, np.uint64(cov.context_slot(contexts, cycle))]
+                new += shifts[old, np.uint64(cov.cycle_slot(model.covariates, used, cycle))]
+                store(data, place, load(model.bins, min(max(new, 1), record.HIGHEST_QUALITY), np.uint8))

@@ -1,0 +1,195 @@
+"""The first pass: which bases count, and which of them are errors."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from seqmill.errors import SeqmillError
+from seqmill.formats.bam import record
+from seqmill.formats.bam.decode import decode
+from seqmill.formats.bam.record import Layout, Records
+from seqmill.formats.reference import Reference
+from seqmill.formats.sam import flags
+from seqmill.formats.sam.header import Header
+from seqmill.jit import inline, kernel, load, store
+from seqmill.reads.preprocess import md
+from seqmill.reads.preprocess.md import Genome
+from seqmill.reads.preprocess.recalibrate import covariates as cov
+from seqmill.reads.preprocess.recalibrate.covariates import Covariates
+from seqmill.reads.preprocess.recalibrate.table import ERRORS, OBSERVATIONS
+from seqmill.reads.preprocess.rows import spans
+
+RIGHT, WRONG, MASKED = range(3)  # what a base is
+MD = record.tag_code("MD")
+ZERO, NINE, CARET = b"09^"
+
+
+class Sites(NamedTuple):
+    """Known sites as places: in order, and none overlapping another."""
+
+    firsts: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(cls, spans: np.ndarray) -> "Sites":
+        order = np.argsort(spans["first"], kind="stable")
+        firsts, reach = spans["first"][order], np.maximum.accumulate(spans["end"][order])
+        opens = np.ones(len(order), bool)
+        opens[1:] = firsts[1:] >= reach[:-1]
+        return cls(firsts[opens], reach[np.roll(opens, -1)])
+
+
+class _Scratch(NamedTuple):
+    states: np.ndarray
+    contexts: np.ndarray
+
+
+def is_counted(records: Records) -> np.ndarray:
+    bits, mapqs = records.field(record.FLAGS, np.uint16), records.field(record.MAPQ, np.uint8)
+    trusted = (
+        (bits & (flags.SECONDARY | flags.DUPLICATE | flags.QC_FAILED) == 0) & (mapqs > 0) & (mapqs != record.NO_MAPQ)
+    )
+    return trusted & md.is_aligned(records) & md.is_plain(records)
+
+
+def count(
+    records: Records, sites: Sites, reference: Reference | None, covariates: Covariates, counts: np.ndarray
+) -> None:
+    """Add counted records of one read group to its counts by quality and slot. Without a reference, MD tags serve."""
+    longest = int(records.field(record.LENGTH, np.int32).max())
+    genome = Genome.under(records, reference) if reference else Genome(np.empty(0, np.uint8), np.empty(0, np.int64))
+    firsts = np.searchsorted(sites.ends, spans(records)["first"], "right")
+    scratch = _Scratch(np.empty(longest, np.uint8), np.empty(4 * longest, np.uint8))
+    if (row := _count(records, genome, sites, firsts, covariates, scratch, counts)) >= 0:
+        name = decode(records.take(slice(row, row + 1)), Header(), ["readName"])[0][0]
+        raise SeqmillError(f"read {name} has no MD tag that fits its CIGAR; give --reference to recalibrate")
+
+
+@inline
+def _compare(data: np.ndarray, parts: Layout, letters: np.ndarray, here: int, states: np.ndarray) -> None:
+    index = 0
+    for op in range(parts.cigar_ops):
+        kind, length = record.cigar_op(data, parts, op)
+        for step in range(length if record.ALIGNED_OPS >> kind & 1 else 0):
+            expected = load(record.BASE_CODES, load(letters, here + step, np.uint8), np.uint8)
+            store(states, index + step, np.uint8(record.base(data, parts, index + step) != expected))
+        here += length * (record.REFERENCE_OPS >> kind & 1)
+        index += length * (record.READ_OPS >> kind & 1)
+
+
+@inline
+def _read_md(data: np.ndarray, parts: Layout, states: np.ndarray) -> bool:
+    """Returns whether there is one, and of as many bases as are aligned."""
+    at, end = record.text_tag(data, parts, MD)
+    index, matches = 0, 0
+    for op in range(parts.cigar_ops):
+        kind, length = record.cigar_op(data, parts, op)
+        for step in range(length if record.ALIGNED_OPS >> kind & 1 else 0):
+            while not matches:
+                if at >= end:
+                    return False
+                if data[at] == CARET:
+                    while at < end and not ZERO <= data[at] <= NINE:
+                        at += 1
+                elif not ZERO <= data[at] <= NINE:
+                    states[index + step], at, matches = WRONG, at + 1, 1
+                    break
+                while ZERO <= data[at] <= NINE and matches < 2**40:
+                    at, matches = at + 1, matches * 10 + data[at] - ZERO
+            matches -= 1
+        index += length * (record.READ_OPS >> kind & 1)
+    return matches == 0
+
+
+@inline
+def _index_at(data: np.ndarray, parts: Layout, offset: int) -> tuple[int, bool]:
+    """The read's base at this offset from its start; in a deletion the one after it, and True."""
+    index = 0
+    for op in range(parts.cigar_ops):
+        kind, length = record.cigar_op(data, parts, op)
+        if record.REFERENCE_OPS >> kind & 1:
+            if offset < length:
+                return (index, True) if kind == record.DELETION else (index + offset, False)
+            offset -= length
+        index += length * (record.READ_OPS >> kind & 1)
+    return index, False
+
+
+@inline
+def _mask(data: np.ndarray, parts: Layout, place: int, span: int, sites: Sites, site: int, states: np.ndarray) -> None:
+    while site < len(sites.firsts) and sites.firsts[site] < place + span:
+        first, deleted = (
+            _index_at(data, parts, sites.firsts[site] - place) if sites.firsts[site] >= place else (0, False)
+        )
+        last, _ = _index_at(data, parts, sites.ends[site] - 1 - place)
+        for index in range(max(first - deleted, 0), min(last + 1, parts.length)):
+            states[index] = MASKED
+        site += 1
+
+
+@inline
+def _unclipped(data: np.ndarray, at: int, parts: Layout, span: int) -> tuple[int, int]:
+    """The bases left after soft clips and the adaptor, which a read runs into when the fragment is shorter than it."""
+    first, end, inside = 0, parts.length, False
+    for op in range(parts.cigar_ops):
+        kind, length = record.cigar_op(data, parts, op)
+        if kind == record.SOFT_CLIP:
+            first, end = (first, end - length) if inside else (first + length, end)
+        inside |= not record.CLIP_OPS >> kind & 1
+    bits, size = record.uint16(data, at + record.FLAGS), record.int32(data, at + record.INSERT_SIZE)
+    mate = record.int32(data, at + record.MATE_START) - record.int32(data, at + record.START)
+    reverse = bits & flags.REVERSE != 0
+    if (
+        bits & (flags.PAIRED | flags.MATE_UNMAPPED) == flags.PAIRED
+        and size
+        and reverse != (bits & flags.MATE_REVERSE != 0)
+    ):
+        if reverse and 0 < mate < span - 1:
+            index, deleted = _index_at(data, parts, mate - 1)
+            first = max(first, index + 1 - deleted)
+        elif not reverse and mate + size >= 0 and abs(size) < span:
+            end = min(end, _index_at(data, parts, abs(size))[0])
+    return first, max(first, end)
+
+
+@kernel
+def _count(
+    records: Records,
+    genome: Genome,
+    sites: Sites,
+    first_sites: np.ndarray,
+    covariates: Covariates,
+    scratch: _Scratch,
+    counts: np.ndarray,
+) -> int:
+    """Returns the row of a record without a usable MD tag, or -1."""
+    data, states = records.data, scratch.states
+    for row, at in enumerate(records.starts):
+        parts, start = record.layout(data, at), record.int32(data, at + record.START)
+        for index in range(parts.length):
+            store(states, index, np.uint8(RIGHT))
+        if len(genome.origins):
+            _compare(data, parts, genome.letters, genome.origins[row] + start, states)
+        elif not _read_md(data, parts, states):
+            return row
+        span = record.cigar_length(data, parts, record.REFERENCE_OPS)
+        _mask(
+            data, parts, (record.int32(data, at + record.CONTIG) << 32) + start, span, sites, first_sites[row], states
+        )
+        first, end = _unclipped(data, at, parts, span)
+        used = cov.stretch(record.uint16(data, at + record.FLAGS), first, end)
+        cov.write_contexts(data, parts, covariates, used, scratch.contexts)
+        for cycle in range(used.count):
+            index = used.first + used.step * cycle
+            quality, state = load(data, parts.qualities + index, np.uint8), load(states, index, np.uint8)
+            if (
+                quality < cov.LOWEST_QUALITY
+                or state == MASKED
+                or load(cov.TWO_BITS, record.base(data, parts, index), np.uint8) == cov.NOT_ACGT
+            ):
+                continue
+            for slot in (cov.context_slot(scratch.contexts, cycle), cov.cycle_slot(covariates, used, cycle)):
+                counts[quality, np.uint64(slot), OBSERVATIONS] += 1
+                if state == WRONG:
+                    counts[quality, np.uint64(slot), ERRORS] += 1
+    return -1
