@@ -25,7 +25,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_queries/all.benchmark.tsv"
         threads: 1
         resources:
-            **estimated_resources(mb=600, mb_per_gb=1000, most_mb=2000, seconds_per_gb=30),
+            **needs(mb=600, mb_per_gb=1000, most_mb=2000, seconds_per_gb=30),
         params:
             **script("search_queries", version=1),
         conda:
@@ -45,7 +45,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_split/{name}.benchmark.tsv"
         threads: 1
         resources:
-            **estimated_resources(mb=1000, seconds=searches.database_seconds, seconds_per_gb=30),
+            **needs(mb=1000, seconds=searches.database_seconds, seconds_per_gb=30),
         params:
             **script(
                 "search_split",
@@ -72,7 +72,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_chunk/{name}.{key}.{digest}.{kind}.benchmark.tsv"
         threads: searches.chunk_threads
         resources:
-            **estimated_resources(mb=searches.chunk_mb, seconds=searches.chunk_seconds),
+            **needs(mb=searches.chunk_mb, seconds=searches.chunk_seconds),
         params:
             **script("search_chunk", version=1, untracked={"search": searches.settings, "indexes": SEARCH_INDEXES}),
         conda:
@@ -96,7 +96,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_gather/{name}.{suffix}.benchmark.tsv"
         threads: 1
         resources:
-            **estimated_resources(seconds_per_gb=5),
+            **needs(seconds_per_gb=5),
         params:
             **script("search_gather", version=1, search=searches.settings, indexes=SEARCH_INDEXES),
         conda:
@@ -118,7 +118,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_tables/all.benchmark.tsv"
         threads: 1
         resources:
-            **estimated_resources(mb=600, seconds_per_gb=20),
+            **needs(mb=600, seconds_per_gb=20),
         params:
             **script(
                 "search_tables",
@@ -145,7 +145,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_subjects/{name}.benchmark.tsv"
         threads: 1
         resources:
-            **estimated_resources(mb=1500, seconds=searches.database_seconds, seconds_per_gb=30),
+            **needs(mb=1500, seconds=searches.database_seconds, seconds_per_gb=30),
         params:
             **script("search_subjects", version=1, search=searches.settings, indexes=SEARCH_INDEXES),
         conda:
@@ -166,7 +166,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_reciprocal/all.benchmark.tsv"
         threads: 2
         resources:
-            **estimated_resources(mb=600, mb_per_gb=10000, most_mb=2000, seconds_per_gb=60),
+            **needs(mb=600, mb_per_gb=10000, most_mb=2000, seconds_per_gb=60),
         params:
             **script("search_reciprocal", version=1, names=[each.name for each in searches.reciprocal]),
         conda:
@@ -189,7 +189,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_annotation/all.benchmark.tsv"
         threads: 2
         resources:
-            **estimated_resources(mb=600, mb_per_gb=10000, most_mb=2000, seconds_per_gb=60),
+            **needs(mb=600, mb_per_gb=10000, most_mb=2000, seconds_per_gb=60),
         params:
             **script(
                 "search_annotation",
@@ -215,7 +215,7 @@ if (search := plan.branch("search")) is not None:
             "logs/search_alignments/all.benchmark.tsv"
         threads: searches.alignment_threads
         resources:
-            **estimated_resources(mb=2000, mb_per_gb=4000, seconds=searches.alignment_seconds),
+            **needs(mb=2000, mb_per_gb=4000, seconds=searches.alignment_seconds),
         params:
             **script(
                 "search_alignments",

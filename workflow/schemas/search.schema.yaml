@@ -34,6 +34,10 @@ properties:
           description: Whether to search each query's best hit against the queries.
           type: boolean
           default: false
+        on_demand:
+          description: Whether it is only offered in the workbench, for a selection, and not run by the workflow.
+          type: boolean
+          default: false
   chunk_records:
     description: The most sequences in a chunk. Without it, chunks are sized by residues alone.
     type: integer

@@ -21,7 +21,7 @@ _ANNOTATION = f"""
         from domains where i_evalue <= $domain_evalue group by query_id
     )
     select q.number, q.query_id, q.description, q.length,
-        case when b.evalue < $good_evalue then 'good' when b.evalue is not null then 'weak' else 'no_homolog' end as label,
+        case when b.evalue is null then 'no_homolog' when b.evalue < $good_evalue then 'good' else 'weak' end as label,
         b.search as best_search, b.subject_id as best_hit, b.subject_description as best_hit_description,
         b.evalue, b.bitscore, b.percent_identity,
         round(100 * (abs(b.query_end - b.query_start) + 1) / b.query_length, 1) as percent_covered,
@@ -41,7 +41,7 @@ def annotate(
     reciprocal: Table | None = None,
     **thresholds: float,
 ) -> pa.Table:
-    """The annotation of `queries`. Tables are Arrow's or Parquet files; `good_evalue` and `domain_evalue` may be set."""
+    """From Arrow tables or Parquet files. The thresholds are `good_evalue` and `domain_evalue`."""
     with _annotated(None, queries, hits, domains, reciprocal, **thresholds) as rows:
         return rows.read_all()
 

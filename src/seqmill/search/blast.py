@@ -9,10 +9,10 @@ from typing import IO, NamedTuple
 
 from seqmill.errors import InputError, SeqmillError
 from seqmill.search import blast_database, blast_formats, fasta
-from seqmill.search.chunks import Part, Sizing
+from seqmill.search.chunks import Part, Sizing, Unsearchable
 from seqmill.search.databases import built_once, digest, fingerprint
 from seqmill.search.fasta import Record
-from seqmill.search.processes import feed, locate, output_of
+from seqmill.search.processes import Processes, ProgramFailed, feed, locate, output_of
 from seqmill.search.program import Program, log, option_values, refuse_options, with_value
 
 NUCLEOTIDES = "ACGTUNRYKMSWBDHV"
@@ -47,6 +47,7 @@ _REFUSED = {
 _ASN1 = "its ASN.1 numbers the queries anew in each chunk"
 _FILE_A_QUERY = "it writes a file for each query"
 _REFUSED_FORMATS = {
+    **dict.fromkeys(range(1, 5), "its columns are laid out around each query's number in the chunk; use 0"),
     8: f"{_ASN1}; use 5, 15 or 16",
     9: f"{_ASN1}; use 5, 15 or 16",
     11: f"{_ASN1}, and holds one archive a batch; use 5, 15 or 16",
@@ -167,27 +168,38 @@ class Blast(Program):
         folders = [*(str(index.parent) for index in self._indexes.values()), os.environ.get("BLASTDB", "")]
         return {**os.environ, "BLASTDB": os.pathsep.join(filter(None, folders))} if self._indexes else os.environ
 
+    def seconds_per_residue(self) -> float:
+        return 5e-6 + self.flavour.seconds * self.database_bytes
+
     def prepare(self) -> Sizing:
         self._indexes  # noqa: B018 (builds them)
-        seconds = self.flavour.seconds * max(1, sum(file.stat().st_size for file in self.files))
+        seconds = self.seconds_per_residue()
         batch = os.environ.get("BATCH_SIZE", "")
-        least = min(50_000, int(0.2 / seconds))  # enough to be worth starting a program for
+        least = int(0.2 / seconds)  # enough to be worth starting a program for
         if self.name == "blastn" and not batch:  # it scans the database once a batch, and wants them large
             least = 1_000_000 if self.options.get("-task", "megablast") == "megablast" else 100_000
         letters = NUCLEOTIDES if self.flavour.queries == "nucl" else Sizing.letters
         size = int(batch) if batch.isdecimal() else self.flavour.batch
         return Sizing(least, max(2_000_000, 10 * least), seconds, size, letters)
 
-    def fault(self, record: Record) -> str | None:
+    def admit(self, record: Record, number: int) -> Record:
         if record.title.startswith("?"):
-            return "BLAST reads a header that starts with '?' as a gap in the record before it; rename it"
-        if not record.name and "-parse_deflines" in self.options:
-            return "it has no name, which -parse_deflines needs"
-        return None
+            raise Unsearchable("BLAST reads a header that starts with '?' as a gap in the record before it; rename it")
+        if record.name:
+            return record
+        if "-parse_deflines" in self.options:
+            raise Unsearchable("it has no name, which -parse_deflines needs")
+        return record._replace(title=blast_formats.stand_in_title(number, self.outfmt))
 
     def command(self, queries: Path, outputs: Mapping[str, Path], threads: int) -> list[str]:
         words = [locate(self.words[0]), *with_value(self.words[1:], "-db", self.database_argument)]
         return [*words, "-num_threads", str(threads)] if threads > 1 and self.can_thread else words
+
+    def run(self, queries: Path, outputs: Mapping[str, Path], threads: int, processes: Processes) -> str:
+        messages = super().run(queries, outputs, threads, processes)
+        if re.search(r"(?m)^Error: .*Exception", messages):  # it leaves out the hits that it fails to format
+            raise ProgramFailed(self.name, 0, messages)
+        return messages
 
     def merge(self, kind: str, parts: Sequence[Part], out: IO[bytes], source: str) -> None:
         numbered = "-parse_deflines" not in self.options

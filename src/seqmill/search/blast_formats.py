@@ -10,9 +10,8 @@ from seqmill.search.chunks import Part
 from seqmill.search.merge import Edit, Layout, blocks, merge, unchanged
 
 SAM = 17
-_REPORT = Layout(head=rb"^(?=Query= )", tail=b"  Database: ", last=b"Query= ")
 LAYOUTS = {
-    **dict.fromkeys(range(5), _REPORT),
+    0: Layout(head=rb"^(?=Query= )", tail=b"  Database: ", last=b"Query= "),
     5: Layout(head=rb"^(?=<Iteration>$)", tail=b"</BlastOutput_iterations>"),
     6: Layout(),
     7: Layout(tail=b"# BLAST processed "),
@@ -29,6 +28,12 @@ _MESSAGE = re.compile(rb'(?:<Iteration_message>|<message>|  "message": ").*')
 _IN_MESSAGE = re.compile(rb'((?:[>"]|  |data )Query_)(\d+)')
 _SAM_QUERY = re.compile(rb"(^@SQ\tSN:Query_|^[^@\t\n]+\t\d+\tQuery_)(\d+)(?=\t)", re.MULTILINE)
 _SAM_QUERY_AS_READ = re.compile(rb"(^Query_)(\d+)(?=\t)", re.MULTILINE)
+_STAND_IN = re.compile(rb"# Query: Query_\d+ seqmill:nameless$", re.MULTILINE)
+
+
+def stand_in_title(number: int, outfmt: int) -> str:
+    """For a nameless query. A table would call it by its number in the chunk, just as a real name might read."""
+    return f"Query_{number} seqmill:nameless" if outfmt in (6, 7, 10) else ""
 
 
 def merge_reports(parts: Sequence[Part], out: IO[bytes], outfmt: int, *, numbered: bool = True) -> None:
@@ -37,7 +42,7 @@ def merge_reports(parts: Sequence[Part], out: IO[bytes], outfmt: int, *, numbere
     def edit(part: Part) -> Edit:
         if outfmt in (5, 15, 16):
             return partial(_shift_document, by=part.chunk.before, numbered=numbered)
-        return _nameless_shift(part) if outfmt in (6, 7, 10) and part.chunk.nameless else unchanged
+        return partial(_STAND_IN.sub, b"# Query: ") if outfmt == 7 else unchanged
 
     def total(tail: bytes) -> bytes:
         return re.sub(rb"(?<=^# BLAST processed )\d+", b"%d" % sum(part.chunk.records for part in parts), tail)
@@ -70,13 +75,3 @@ def _shift_document(text: bytes, by: int, numbered: bool) -> bytes:
     if numbered:
         text = _MESSAGE.sub(lambda line: _shift(_IN_MESSAGE, line[0], by), _shift(_QUERY_ID, text, by))
     return text
-
-
-def _nameless_shift(part: Part) -> Edit:
-    """Tables show a query's number only where it has no name."""
-    nameless = {number for number, record in enumerate(fasta.read(part.queries), 1) if not record.name}
-
-    def shifted(match: re.Match[bytes]) -> bytes:
-        return b"Query_%d" % (int(match[1]) + part.chunk.before) if int(match[1]) in nameless else match[0]
-
-    return partial(re.sub, rb"\bQuery_(\d+)\b", shifted)

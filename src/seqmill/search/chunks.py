@@ -22,6 +22,13 @@ from seqmill.search.fasta import Record
 _GROWTH = 64  # a chunk holds about one part in this many of the residues before it
 
 
+Admit = Callable[[Record, int], Record]
+
+
+class Unsearchable(Exception):
+    """Why a program cannot take a query."""
+
+
 @dataclass(frozen=True)
 class Sizing:
     """In residues."""
@@ -39,7 +46,6 @@ class Chunk:
     before: int  # the records ahead of it in the input
     records: int
     residues: int
-    nameless: int  # records with an empty header
     seconds: float
 
 
@@ -96,33 +102,32 @@ class Store:
 class _Query(NamedTuple):
     text: bytes
     residues: int
-    nameless: bool
 
 
-def cut(
-    source: StrPath, store: Store, sizing: Sizing, fault: Callable[[Record], str | None], entries: int | None = None
-) -> list[Chunk]:
-    """Write the chunks of a FASTA, of at most `entries` records each. A record with a `fault` is an error."""
+def cut(source: StrPath, store: Store, sizing: Sizing, admit: Admit, entries: int | None = None) -> list[Chunk]:
+    """Write the chunks of a FASTA, of at most `entries` records each."""
     chunks, before = [], 0
-    for queries in _gathered(_batches(_queries(source, sizing, fault), sizing, entries), sizing, entries):
+    for queries in _gathered(_batches(_queries(source, sizing, admit), sizing, entries), sizing, entries):
         text = b"".join(query.text for query in queries)
         digest = hashlib.sha256(text).hexdigest()[:20]
         path = store.queries(digest)
         if not path.exists() or path.read_bytes() != text:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text)
-        residues, nameless = sum(query.residues for query in queries), sum(query.nameless for query in queries)
-        chunks.append(Chunk(digest, before, len(queries), residues, nameless, residues * sizing.seconds_per_residue))
+        residues = sum(query.residues for query in queries)
+        chunks.append(Chunk(digest, before, len(queries), residues, residues * sizing.seconds_per_residue))
         before += len(queries)
     return chunks
 
 
-def _queries(source: StrPath, sizing: Sizing, fault: Callable[[Record], str | None]) -> Iterator[_Query]:
+def _queries(source: StrPath, sizing: Sizing, admit: Admit) -> Iterator[_Query]:
     others = bytes(set(range(256)) - set((sizing.letters + sizing.letters.lower()).encode()))
     for number, record in enumerate(fasta.read(source), 1):
-        if cause := fault(record):
-            raise InputError(fasta.shown(source), cause, fasta.place(number, record))
-        yield _Query(bytes(record), len(fasta.encoded(record.lines).translate(None, others)), not record.name)
+        try:
+            text = bytes(admit(record, number))
+        except Unsearchable as error:
+            raise InputError(fasta.shown(source), str(error), fasta.place(number, record)) from None
+        yield _Query(text, len(fasta.encoded(record.lines).translate(None, others)))
 
 
 def _batches(queries: Iterable[_Query], sizing: Sizing, entries: int | None) -> Iterator[tuple[list[_Query], bool]]:

@@ -78,9 +78,12 @@ class Diamond(Program):
 
         return str(built_once(self.indexes / digest(fingerprint([source]), self.version), build) / "db.dmnd")
 
+    def seconds_per_residue(self) -> float:
+        return 1e-6 + 1e-13 * self.database_bytes
+
     def prepare(self) -> Sizing:
         self.database_argument  # noqa: B018 (builds it)
-        return Sizing(50_000_000, 50_000_000, 1e-6 + 1e-14 * sum(file.stat().st_size for file in self.files))
+        return Sizing(50_000_000, 50_000_000, self.seconds_per_residue())
 
     def command(self, queries: Path, outputs: Mapping[str, Path], threads: int) -> list[str]:
         words = [locate(self.words[0]), *with_value(self.words[1:], "--db", self.database_argument)]

@@ -13,7 +13,7 @@ Rows = list[tuple[int, list[str]]]
 
 
 def read_groups(path: StrPath) -> dict[str, dict[str, int]]:
-    """Each group's sequences in order, with the line that names each. Two columns need no header, as in Trinity's map."""
+    """Each group's sequences in order, with the line that names each. Two columns need no header."""
     try:
         lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
         group_at, member_at, rows = _columns(path, [_rows(lines, separator) for separator in "\t,; "])

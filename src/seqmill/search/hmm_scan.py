@@ -8,7 +8,7 @@ import io
 import math
 import threading
 import zlib
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -54,23 +54,29 @@ def press(source: Path, pressed: Path) -> None:
         if not seen:
             raise InputError(source, "it holds no model")
 
-    with _reading(source), xopen(source, "rb", threads=0) as stream, HMMFile(stream) as file:
-        pyhmmer.hmmpress(models(file), pressed)
+    with _reading(source):
+        with xopen(source, "rb", threads=0) as stream, HMMFile(stream) as file:
+            pyhmmer.hmmpress(models(file), pressed)
+        with xopen(source, "rb", threads=0) as stream:  # HMMER takes a model that is cut short for the end of the file
+            is_text = stream.read(5) == b"HMMER"
+            ending = b"".join(deque(iter(lambda: stream.read(1 << 20), b""), maxlen=2))
+        if is_text and not ending.rstrip().endswith(b"//"):
+            raise ValueError("its last model is cut short")
 
 
-def survey(pressed: Path, options: Options, shown_as: Path) -> tuple[int, str]:
-    """A library's nodes, and `prot` or `nucl`. Every model must have the cutoffs that are asked for."""
-    nodes, models = 0, 0
+def survey(pressed: Path, options: Options, shown_as: Path) -> str:
+    """Whether a library is `prot` or `nucl`. Every model must have the cutoffs that are asked for."""
+    models = 0
     with _reading(shown_as), HMMPressedFile(pressed) as file:
         expected = len(file)
         for profile in file:
-            nodes, models, alphabet = nodes + profile.M, models + 1, profile.alphabet
+            models, alphabet = models + 1, profile.alphabet
             if (option := _cutoff_option(options)) and not _cutoffs(profile, options):
                 line = option.removeprefix("--cut_").upper()
                 raise InputError(shown_as, f"it has no {line} line, which {option} needs", f"model {profile.name}")
     if models != expected or not models:
         raise InputError(shown_as, f"its pressed files hold {models} of {expected} models; press it again")
-    return nodes, "prot" if alphabet.is_amino() else "nucl"
+    return "prot" if alphabet.is_amino() else "nucl"
 
 
 def scan(
@@ -143,7 +149,7 @@ def _pipeline(alphabet: Alphabet, options: Options) -> Pipeline:
 
 def _hits(found: TopHits, profile: OptimizedProfile, cutoffs: tuple[float, float] | None) -> Iterator[tuple[int, Hit]]:
     """One model's hits, by sequence number. A few columns are only to be had from HMMER's own tables."""
-    model = Model(profile.name, profile.accession or "-", profile.description or "-", profile.M, cutoffs)
+    model = Model(profile.name or "-", profile.accession or "-", profile.description or "-", profile.M, cutoffs)
     slope, origin = profile.evalue_parameters.f_lambda, profile.evalue_parameters.f_tau
     assert slope is not None and origin is not None
 
@@ -155,9 +161,8 @@ def _hits(found: TopHits, profile: OptimizedProfile, cutoffs: tuple[float, float
         domains = []
         for domain in hit.domains.reported:  # all but the second of two with the same alignment
             *places, accuracy = next(domain_rows)[15:22]
-            domains.append(
-                Domain(domain.score, domain.bias, log_p(domain.score), domain.pvalue, *map(int, places), accuracy)  # type: ignore[call-arg]
-            )
+            score = domain.score
+            domains.append(Domain(score, domain.bias, log_p(score), domain.pvalue, accuracy, *map(int, places)))
         best = hit.best_domain
         yield (
             int(hit.name),

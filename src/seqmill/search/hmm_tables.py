@@ -30,13 +30,13 @@ class Domain(NamedTuple):
     bias: float
     log_p: float
     p: float
+    accuracy: str
     hmm_from: int
     hmm_to: int
     ali_from: int
     ali_to: int
     env_from: int
     env_to: int
-    accuracy: str
 
 
 class Hit(NamedTuple):
@@ -169,7 +169,8 @@ def _pfam(report: Report, with_header: bool) -> Iterator[str]:
             f"{hit.expected:>5} {hit.bias:5.1f}    {hit.model.description}"
         )
     yield "\n# Domain scores\n# -------------\n#"
-    yield f"# {' name':{names - 1}}   bits   E-value   hit  bias env-st env-en ali-st ali-en hmm-st hmm-en     description"
+    places = "env-st env-en ali-st ali-en hmm-st hmm-en"
+    yield f"# {' name':{names - 1}}   bits   E-value   hit  bias {places}     description"
     yield f"# {'-' * 19:>{names - 1}} {_dashes(6, 9, 5, 5, *[6] * 6)}      {'-' * 21}"
     rows = [(domain, hit.model, number) for hit, domains, _ in report.hits for number, domain in enumerate(domains, 1)]
     rows.sort(key=lambda row: (row[1].name, row[0].ali_from == row[0].ali_to, row[0].ali_from))  # HMMER's tie-break

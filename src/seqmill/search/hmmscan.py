@@ -13,7 +13,7 @@ from typing import IO, NoReturn
 
 from seqmill.errors import InputError, SeqmillError
 from seqmill.search import fasta
-from seqmill.search.chunks import Part, Sizing
+from seqmill.search.chunks import Part, Sizing, Unsearchable
 from seqmill.search.databases import built_once, digest
 from seqmill.search.fasta import Record
 from seqmill.search.merge import Layout, merge
@@ -54,7 +54,7 @@ class Hmmscan(Program):
         self.other_outputs = {kind: path for kind, path in named.items() if path != os.devnull}
         self.installed = installed or "text" in self.kinds or os.sep in words[0]
         self.can_thread = not self.installed
-        self.own_threads = self.options.pop("--cpu", 0) * self.installed
+        self.own_threads = self.options.get("--cpu", 0) if self.installed else 0
         self.options.pop("--qformat", None)
 
     def settings(self) -> object:
@@ -95,22 +95,26 @@ class Hmmscan(Program):
 
         return built_once(self.indexes / digest("pressed", self.files_state), build) / "library"
 
+    def seconds_per_residue(self) -> float:
+        return 1e-7 + 1e-13 * self.database_bytes  # a node takes about 500 bytes, plain or pressed
+
     def prepare(self) -> Sizing:
-        nodes, self.molecule = self._embedded.survey(self._pressed, self.options, self.library)
-        seconds = 5e-11 * nodes
+        self.molecule = self._embedded.survey(self._pressed, self.options, self.library)
+        seconds = self.seconds_per_residue()
         return Sizing(max(100_000, min(500_000, int(0.5 / seconds))), 2_000_000, seconds)
 
-    def fault(self, record: Record) -> str | None:
+    def admit(self, record: Record, number: int) -> Record:
         if not record.name:
-            return "it has no name, which hmmscan needs"
+            raise Unsearchable("it has no name, which hmmscan needs")
         if illegal := _ILLEGAL[self.molecule].search(record.lines):
-            return f"hmmscan does not allow {fasta.printable(illegal[0])!r} in a sequence for this library"
+            letter = fasta.printable(illegal[0])
+            raise Unsearchable(f"hmmscan does not allow {letter!r} in a sequence for this library")
         if len(record.lines) > LONGEST_QUERY and (length := len(record.sequence)) > LONGEST_QUERY:
-            return f"it has {length:,} residues, and hmmscan takes at most {LONGEST_QUERY:,}"
-        return None
+            raise Unsearchable(f"it has {length:,} residues, and hmmscan takes at most {LONGEST_QUERY:,}")
+        return record
 
     def command(self, queries: Path, outputs: Mapping[str, Path], threads: int) -> list[str]:
-        words = [locate(self.words[0]) if self.installed else self.name, "--cpu", str(self.own_threads)]
+        words = [locate(self.words[0]) if self.installed else self.name]
         for option, value in self.options.items():
             words += [option] if value is True else [option, str(value)]
         for kind, path in outputs.items():

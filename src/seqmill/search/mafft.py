@@ -48,7 +48,7 @@ def write_alignments(
     """The alignments table for the groups that the table `groups` names. `cache` keeps each, so none is made twice."""
     members = read_groups(groups)
     wanted = {name for names in members.values() for name in names}
-    sequences = {}
+    sequences: dict[str, str] = {}
     for batch in pq.ParquetFile(queries).iter_batches(2000, columns=["query_id", "sequence"]):
         sequences |= {name: text for name, text in zip(*batch.to_pydict().values(), strict=True) if name in wanted}
     for names in members.values():

@@ -75,6 +75,11 @@ class NamedSearch:
             raise SeqmillError(f"search {self.name}: its options cannot name an output file")
         return program
 
+    def seconds(self, residues: int, indexes: StrPath | None = None) -> float:
+        """A rough guess of one core's time for so many residues of queries. It builds no index."""
+        program = self.open(indexes)
+        return residues * program.seconds_per_residue() + program.database_bytes / 500e6
+
     def reverse(self, queries: str) -> "NamedSearch":
         """The search of this one's subjects against the FASTA `queries`, scored in the same way."""
         program = _REVERSE[self.program]

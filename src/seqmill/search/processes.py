@@ -21,7 +21,7 @@ class Stopped(Exception):
 
 class ProgramFailed(SeqmillError):
     def __init__(self, program: str, status: int, messages: str) -> None:
-        ending = f"exited with status {status}" if status > 0 else f"was killed by {signal.Signals(-status).name}"
+        ending = f"exited with status {status}" if status >= 0 else f"was killed by {signal.Signals(-status).name}"
         lines = messages.strip()[-_QUOTED_BYTES:].splitlines()
         super().__init__("\n  ".join([f"{Path(program).name} {ending}{':' if lines else ''}", *lines]))
         self.status = status

@@ -59,12 +59,20 @@ class Program(ABC):
         """The database and whatever else the command reads. A missing database is an error."""
 
     @abstractmethod
+    def seconds_per_residue(self) -> float:
+        """A rough guess for one core, from the size of the database, which need not be indexed yet."""
+
+    @property
+    def database_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
+
+    @abstractmethod
     def prepare(self) -> Sizing:
         """Index the database if it has no index, check it, and say how to cut the queries."""
 
-    def fault(self, record: Record) -> str | None:
-        """Why this query cannot be searched."""
-        return None
+    def admit(self, record: Record, number: int) -> Record:
+        """The input's `number`th query as the program is to get it. Raises `Unsearchable`."""
+        return record
 
     @abstractmethod
     def command(self, queries: Path, outputs: Mapping[str, Path], threads: int) -> list[str]:

@@ -72,7 +72,7 @@ def _subjects(program: Program, names: list[str]) -> Iterator[Record]:
             if is_header:
                 name = Record(list(group)[-1][1:], "").name
             else:
-                yield Record(name, "".join(group).rstrip())
+                yield Record(name, "".join(group).rstrip().upper())
         return
     assert isinstance(program, Blast)
     with tempfile.NamedTemporaryFile("w") as listed:

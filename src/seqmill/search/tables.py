@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import duckdb
 
 FORMAT_VERSION = 1
-Table = pa.Table | StrPath  # in memory, or a Parquet file
+Table: TypeAlias = pa.Table | StrPath  # in memory, or a Parquet file
 
 _TYPES = {"text": pa.string(), "int": pa.int32(), "long": pa.int64(), "real": pa.float64(), "bool": pa.bool_()}
 _ROW_GROUP = 20_000  # small enough to fetch one query's rows quickly
@@ -195,5 +195,5 @@ def sql(beside: StrPath | None = None, **tables: Table) -> Iterator["duckdb.Duck
 def selected(
     database: "duckdb.DuckDBPyConnection", query: str, values: object, schema: pa.Schema
 ) -> pa.RecordBatchReader:
-    batches = database.execute(query, values).to_arrow_reader(_ROW_GROUP)
+    batches = database.sql(query, params=values).to_arrow_reader(_ROW_GROUP)
     return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches))

@@ -27,7 +27,8 @@ class Searches:
     def __init__(self, plan: Plan, section: Mapping[str, Any]) -> None:
         self.queries = plan.input(section["queries"], "search.queries")
         with refusing():
-            self.forward = [NamedSearch.from_config(*entry) for entry in section["searches"].items()]
+            wanted = [(name, entry) for name, entry in section["searches"].items() if not entry["on_demand"]]
+            self.forward = [NamedSearch.from_config(name, entry) for name, entry in wanted]
             self.mafft_options = split(section["mafft_options"])
         for search in self.forward:
             if not search.finds_domains:
@@ -39,7 +40,7 @@ class Searches:
         self.reciprocal = [search for search in self.forward if search.reciprocal]
         reverse = [search.reverse(f"{WORK}/{search.name}.reverse/queries.fa") for search in self.reciprocal]
         self._all = {search.name: search for search in (*self.forward, *reverse)}
-        self.groups = section.get("groups") and plan.input(section["groups"], "search.groups")
+        self.groups = plan.input(section["groups"], "search.groups") if "groups" in section else ""
         if self.groups:
             plan.require_programs("mafft")
             if Path(self.groups).exists():  # not a download yet to come
@@ -113,7 +114,7 @@ class Searches:
 
 @cache
 def _megabytes(search: NamedSearch) -> float:
-    return sum(file.stat().st_size for file in search.open(INDEXES).files) / 1e6
+    return search.open(INDEXES).database_bytes / 1e6
 
 
 def _planned(name: str) -> tuple[chunks.Plan, dict[str, float]]:
