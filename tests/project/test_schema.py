@@ -1,9 +1,11 @@
+import re
+
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
 from seqmill.errors import InputError
-from seqmill.project import BUNDLE, schema
+from seqmill.project import BRANCHES, BUNDLE, schema
 
 SCHEMAS = sorted(path.name.split(".")[0] for path in (BUNDLE / "workflow" / "schemas").iterdir())
 
@@ -45,3 +47,24 @@ def test_a_slip_in_the_yaml_is_placed(tmp_path, text, message):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         schema.check_syntax(str(tmp_path / "c.yaml"))
+
+
+def settings(rules):
+    for name, inner in rules.get("properties", {}).items():
+        yield name
+        yield from settings(inner)
+    if isinstance(rules.get("additionalProperties"), dict):
+        yield from settings(rules["additionalProperties"])
+
+
+@pytest.mark.parametrize("name", ["config", *BRANCHES])
+def test_every_setting_is_documented(name):
+    manual = (BUNDLE / "config/README.md").read_text() + (BUNDLE / "docs/clusters.md").read_text()
+    assert [key for key in settings(schema.load(name)) if not re.search(rf"[`.]{key}[`.]", manual)] == []
+
+
+def test_a_new_projects_config_is_valid_with_all_of_it_switched_on():
+    text = re.sub(r"^#(?=\w|  )", "", (BUNDLE / "config/config.yaml").read_text(), flags=re.MULTILINE)
+    config = schema.validated(yaml.safe_load(text), "config", source="config.yaml")
+    for branch in BRANCHES:
+        assert schema.validated(config[branch], branch, source="config.yaml").keys() >= config[branch].keys()

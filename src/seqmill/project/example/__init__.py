@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from seqmill.project.example import biosample, search
+from seqmill.project.example import biosample, reads, search
 
 
 def write(project: Path) -> dict[str, Any]:
     (project / "inputs").mkdir(parents=True, exist_ok=True)
-    return search.write(project) | biosample.write(project)
+    return reads.write(project) | search.write(project) | biosample.write(project)

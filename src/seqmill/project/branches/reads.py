@@ -1,0 +1,113 @@
+"""The samples' files, and what the reads section of the config makes of them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from seqmill.errors import InputError, SeqmillError
+from seqmill.project import CONFIG
+from seqmill.project.plan import Plan, refusing
+from seqmill.project.samples import read_samples
+from seqmill.reads.preprocess.steps import Steps
+
+_UNALIGNED = re.compile(r"\.(fastq|fq|ifq|fasta|fa|fna)(\.\w+)?$", re.IGNORECASE)
+_STEPS = Steps.__dataclass_fields__.keys() - {"known_sites", "apply_table"}  # those two are a job's inputs
+_SECONDS_PER_GB = {"sort": 20, "mark_duplicates": 20, "realign": 40, "recalibrate": 50}  # beyond converting
+
+
+def sample_files(plan: Plan) -> dict[str, list[str]]:
+    """Each sample's files as a rule's inputs. The sheet is read only if a branch needs it."""
+    if all(plan.config.get(branch, False) is False for branch in ("reads", "kmers")):
+        return {}
+    if "reference" in plan.config:
+        plan.input(plan.config["reference"], "reference")
+    sheet = plan.config["samples"]
+    with refusing():
+        samples = read_samples(sheet)
+    return {
+        sample: [plan.input(path, f"{sheet}, line {line}") for path, line in lines.items()]
+        for sample, lines in samples.items()
+    }
+
+
+def reference_for(plan: Plan, files: Iterable[str], *, compared: bool = False) -> str | list[str]:
+    """The reference as a job's input, if it compares bases or has CRAM files. An empty list stands for no file."""
+    needed = compared or any(file.lower().endswith(".cram") for file in files)
+    return plan.inputs[plan.config["reference"]] if needed and "reference" in plan.config else []
+
+
+class Reads:
+    def __init__(self, plan: Plan, settings: dict[str, Any], samples: dict[str, list[str]]) -> None:
+        plan.check(_check_samples, samples, plan.config["samples"])
+        self._plugins = settings["plugins"]
+        self.aligned = [sample for sample, files in samples.items() if not _UNALIGNED.search(files[0])]
+        self.compares = settings["realign"] or settings["recalibrate"] or settings["add_md"]
+        self.seconds_per_gb = 40 + sum(seconds for step, seconds in _SECONDS_PER_GB.items() if settings[step])
+        known_sites = settings.get("known_sites", []) if settings["realign"] or settings["recalibrate"] else []
+        self.known_sites = [plan.input(path, "reads.known_sites") for path in known_sites]
+        table = settings.get("apply_table")
+        self.table = plan.input(table, "reads.apply_table") if table else []
+        # Only what differs from the defaults, so that a release's new option reruns nothing.
+        self.steps = {
+            name: settings[name] for name in _STEPS if settings.get(name) not in (None, [], getattr(Steps, name))
+        }
+        if settings["recalibrate"] and settings.get("known_sites") == []:
+            self.steps["no_known_sites"] = True
+        plan.check(
+            _check_steps, Steps(**self.steps, known_sites=known_sites, apply_table=table), "reference" in plan.config
+        )
+        self.plugin_files = {
+            name: _plugin_file(plan, name, plugin["function"]) for name, plugin in self._plugins.items()
+        }
+        self.side_outputs = {}
+        if settings["mark_duplicates"] or settings["remove_duplicates"]:
+            self.side_outputs["metrics"] = "results/reads/{sample}.duplicates.txt"
+        if settings["recalibrate"]:
+            self.side_outputs["recal_table"] = "results/reads/{sample}.recalibration.txt"
+        self._declare_results(plan, settings, list(samples))
+
+    def _declare_results(self, plan: Plan, settings: dict[str, Any], samples: list[str]) -> None:
+        files = _each("results/reads/{sample}.parquet", samples)
+        for pattern in self.side_outputs.values():
+            files += _each(pattern, self.aligned)
+        if settings["flagstat"]:
+            files += _each("results/reads/{sample}.flagstat.txt", samples)
+        if settings["depth_window"]:
+            files += _each("results/reads/{sample}.depth.bed", self.aligned)
+        if "export" in settings:
+            files += _each(f"results/reads/{{sample}}.{settings['export']}", self.aligned)
+        query = "select sample, count(*) as reads, count_if(duplicateRead) as duplicates from reads group by sample"
+        plan.result("Reads and their statistics", files, shown_as="results/reads/", try_next=f'seqmill sql "{query}"')
+        for name in self._plugins:
+            folder = f"results/plugins/{name}/"
+            plan.result(f"Plugin {name}", _each(folder + "{sample}.parquet", samples), shown_as=folder)
+
+    def plugin(self, wildcards: Any) -> dict[str, Any]:
+        return self._plugins[wildcards.plugin]
+
+
+def _each(pattern: str, samples: Iterable[str]) -> list[str]:
+    return [pattern.format(sample=sample) for sample in samples]
+
+
+def _plugin_file(plan: Plan, name: str, function: str) -> list[str]:
+    """Its code is an input, so that editing it reruns it. An entry point has no file."""
+    file = re.fullmatch(r"(.+\.py)(:\w+)?", function)
+    return [plan.input(file[1], f"reads.plugins.{name}")] if file else []
+
+
+def _check_steps(steps: Steps, has_reference: bool) -> None:
+    """As the command does, but in the config's words."""
+    try:
+        steps.check(has_reference)
+    except SeqmillError as error:
+        cause = str(error).replace("--no-known-sites", "known_sites: []")
+        raise InputError(
+            CONFIG, re.sub(r"--([\w-]+)", lambda name: name[1].replace("-", "_"), cause), "reads"
+        ) from None
+
+
+def _check_samples(samples: dict[str, list[str]], sheet: str) -> None:
+    for sample, files in samples.items():
+        if len({bool(_UNALIGNED.search(file)) for file in files}) > 1:
+            raise InputError(sheet, f"sample {sample} has both aligned and unaligned files, which cannot be merged")

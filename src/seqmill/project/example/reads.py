@@ -1,0 +1,142 @@
+"""Simulated reads of three samples on a small genome, with duplicates, errors, SNPs and indels, and their variants."""
+
+import gzip
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pysam
+
+_CONTIGS = {"chr1": 20_000, "chr2": 8_000}
+_SAMPLES = ("liver", "kidney", "soil")
+_READ_LENGTH = 100
+_PAIRS_PER_LANE = 1200
+_VARIANT_SPACING = 700
+_LEAST_ANCHOR = 12  # an aligner opens no gap nearer than this to a read's end, which is what realignment mends
+
+
+class _Variant(NamedTuple):
+    contig: str
+    start: int
+    ref: str
+    alt: str
+    copies: dict[str, int]  # by sample
+
+
+def write(project: Path) -> dict[str, Any]:
+    rng = random.Random(1)
+    inputs = project / "inputs"
+    genome = {name: "".join(rng.choices("ACGT", k=length)) for name, length in _CONTIGS.items()}
+    variants = list(_variants(rng, genome))
+
+    (inputs / "reference.fa").write_text("".join(f">{name}\n{_wrapped(bases)}" for name, bases in genome.items()))
+    pysam.faidx(str(inputs / "reference.fa"))
+    (inputs / "known_sites.vcf").write_text(_vcf(variants, ()))
+    (inputs / "cohort.vcf").write_text(_vcf(variants, _SAMPLES))
+
+    lanes = {"liver.bam": ("liver", 1), "kidney_lane1.bam": ("kidney", 1), "kidney_lane2.bam": ("kidney", 2)}
+    for name, (sample, lane) in lanes.items():
+        header = _header(sample, lane)
+        with pysam.AlignmentFile(str(inputs / name), "wb", header=header) as bam:
+            for read in _reads(rng, header, genome, variants, sample, lane):
+                bam.write(read)
+    unaligned = _reads(rng, _header("soil", 1), genome, variants, "soil", 1)
+    fastq = "".join(_fastq(read) for read in unaligned if read.is_read1)
+    (inputs / "soil.fastq.gz").write_bytes(gzip.compress(fastq.encode(), mtime=0))
+
+    rows = [(sample, name) for name, (sample, _) in lanes.items()] + [("soil", "soil.fastq.gz")]
+    sheet = "sample\tpath\n" + "".join(f"{sample}\tinputs/{name}\n" for sample, name in rows)
+    (project / "config" / "samples.tsv").write_text(sheet)
+    return {
+        "samples": "config/samples.tsv",
+        "reference": "inputs/reference.fa",
+        "reads": {"realign": True, "recalibrate": True, "known_sites": ["inputs/known_sites.vcf"]},
+        "kmers": {"k": 21, "canonical": True},
+        "variants": {"files": {"cohort": "inputs/cohort.vcf"}},
+    }
+
+
+def _variants(rng: random.Random, genome: dict[str, str]) -> Iterator[_Variant]:
+    for contig, bases in genome.items():
+        for start in range(_VARIANT_SPACING, len(bases) - _VARIANT_SPACING, _VARIANT_SPACING):
+            base, size = bases[start], rng.randint(2, 6)
+            snp = (base, rng.choice("ACGT".replace(base, "")))
+            deletion = (bases[start : start + 1 + size], base)
+            insertion = (base, base + "".join(rng.choices("ACGT", k=size)))
+            ref, alt = rng.choice([snp, snp, deletion, insertion])
+            yield _Variant(contig, start, ref, alt, {sample: rng.randint(0, 2) for sample in _SAMPLES})
+
+
+def _header(sample: str, lane: int) -> pysam.AlignmentHeader:
+    group = {"ID": f"{sample}.{lane}", "SM": sample, "LB": f"{sample}-lib", "PL": "ILLUMINA", "PU": f"FC1.{lane}"}
+    contigs = [{"SN": name, "LN": length} for name, length in _CONTIGS.items()]
+    return pysam.AlignmentHeader.from_dict({"HD": {"VN": "1.6", "SO": "unsorted"}, "SQ": contigs, "RG": [group]})
+
+
+def _reads(
+    rng: random.Random, header: Any, genome: dict[str, str], variants: list[_Variant], sample: str, lane: int
+) -> Iterator[pysam.AlignedSegment]:
+    """Pairs in the order that an aligner gives them. One fragment in eight is read twice, half of those nearby."""
+    for number in range(_PAIRS_PER_LANE):
+        contig = rng.choices(list(_CONTIGS), list(_CONTIGS.values()))[0]
+        start = rng.randrange(_CONTIGS[contig] - 600)
+        mate_start = start + rng.randint(120, 380)
+        haplotype = rng.randint(1, 2)
+        carried = [v for v in variants if v.contig == contig and v.copies[sample] >= haplotype]
+        tile, x, y = 1101 + number % 8, 1000 + 20 * number, rng.randint(1000, 30_000)
+        spots = [(x, y)]
+        if rng.random() < 1 / 8:
+            spots.append((x + 7, y + rng.choice([30, 2000])))
+        failed_qc = 0x200 if rng.random() < 0.01 else 0
+        for x, y in spots:
+            pair = [_read(rng, header, genome[contig], carried, at) for at in (start, mate_start)]
+            length = (pair[1].reference_end or 0) - start
+            for read, mate, flag, sign in zip(pair, pair[::-1], (99, 147), (1, -1), strict=True):
+                read.query_name = f"SIM:1:FC1:{lane}:{tile}:{x}:{y}"
+                read.flag = flag | failed_qc
+                read.reference_name = read.next_reference_name = contig
+                read.next_reference_start = mate.reference_start
+                read.template_length = sign * length
+                read.set_tags([("RG", f"{sample}.{lane}"), ("MC", mate.cigarstring)])
+                yield read
+
+
+def _read(rng: random.Random, header: Any, bases: str, carried: list[_Variant], start: int) -> pysam.AlignedSegment:
+    sequence, cigar = bases[start : start + 2 * _READ_LENGTH], f"{_READ_LENGTH}M"
+    for variant in carried:
+        if 0 <= (offset := variant.start - start) < _READ_LENGTH:
+            sequence = sequence[:offset] + variant.alt + sequence[offset + len(variant.ref) :]
+            growth = len(variant.alt) - len(variant.ref)
+            rest = _READ_LENGTH - offset - len(variant.alt)
+            if growth and rest >= _LEAST_ANCHOR:
+                cigar = f"{offset + 1}M{abs(growth)}{'I' if growth > 0 else 'D'}{rest}M"
+    qualities = rng.choices([12, 23, 30, 37], [2, 5, 20, 73], k=_READ_LENGTH)
+    read = pysam.AlignedSegment(header)
+    read.query_sequence = "".join(  # twice the errors that the qualities claim, for recalibration to find
+        rng.choice("ACGT".replace(base, "")) if rng.random() < 2 * 10 ** (-quality / 10) else base
+        for base, quality in zip(sequence, qualities, strict=False)
+    )
+    read.query_qualities = pysam.qualitystring_to_array("".join(chr(33 + quality) for quality in qualities))
+    read.reference_start, read.cigarstring, read.mapping_quality = start, cigar, 60
+    return read
+
+
+def _fastq(read: Any) -> str:
+    return f"@{read.query_name}\n{read.query_sequence}\n+\n{pysam.qualities_to_qualitystring(read.query_qualities)}\n"
+
+
+def _wrapped(bases: str) -> str:
+    return "".join(bases[at : at + 60] + "\n" for at in range(0, len(bases), 60))
+
+
+def _vcf(variants: list[_Variant], samples: tuple[str, ...]) -> str:
+    lines = ["##fileformat=VCFv4.2", *(f"##contig=<ID={name},length={size}>" for name, size in _CONTIGS.items())]
+    lines.append('##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">')
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
+    lines.append("\t".join(columns + (["FORMAT", *samples] if samples else [])))
+    for variant in variants:
+        site = [variant.contig, str(variant.start + 1), ".", variant.ref, variant.alt, "50", "PASS", "."]
+        genotypes = [("0/0", "0/1", "1/1")[variant.copies[sample]] for sample in samples]
+        lines.append("\t".join(site + (["GT", *genotypes] if samples else [])))
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,31 @@
+# Each sample's k-mers and their spectrum.
+
+if (kmers := plan.branch("kmers")) is not None:
+    counted = {name: [f"results/reads/{name}.parquet"] for name in samples} if "reads" in plan.branches else samples
+    plan.result(
+        "K-mer counts and spectra",
+        expand("results/kmers/{sample}.{kind}", sample=samples, kind=["parquet", "histogram.tsv"]),
+        shown_as="results/kmers/",
+        try_next='seqmill sql "select * from kmers order by count desc limit 5"',
+    )
+
+    rule count_kmers:
+        input:
+            reads=lambda wildcards: counted[wildcards.sample],
+            reference=lambda wildcards: reference_for(plan, counted[wildcards.sample]),
+        output:
+            counts=directory("results/kmers/{sample}.parquet"),
+            histogram="results/kmers/{sample}.histogram.tsv",
+        log:
+            "logs/count_kmers/{sample}.log",
+        benchmark:
+            "logs/count_kmers/{sample}.benchmark.tsv"
+        threads: threads_for(mb_per_thread=50, most=16)
+        resources:
+            **needs(mb=engine_mb, mb_per_gb=4000, most_mb=16_000, seconds_per_gb=80),
+        params:
+            **script("count_kmers", version=1, kmers=kmers, untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT

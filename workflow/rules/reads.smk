@@ -1,0 +1,131 @@
+# Each sample's files -> one analysis-ready dataset -> its statistics and the user's plugins.
+
+from seqmill.project.branches.reads import Reads
+
+if (reads_settings := plan.branch("reads")) is not None:
+    reads = Reads(plan, reads_settings, samples)
+
+    # One job for all steps, so that the reads are read once and written once.
+    rule preprocess:
+        input:
+            reads=lambda wildcards: samples[wildcards.sample],
+            reference=lambda wildcards: reference_for(plan, samples[wildcards.sample], compared=reads.compares),
+            known_sites=reads.known_sites,
+            apply_table=reads.table,
+        output:
+            reads=directory("results/reads/{sample}.parquet"),
+            **reads.side_outputs,
+        log:
+            "logs/preprocess/{sample}.log",
+        benchmark:
+            "logs/preprocess/{sample}.benchmark.tsv"
+        wildcard_constraints:
+            sample=one_of(reads.aligned),
+        threads: threads_for(mb_per_thread=50, most=16)
+        resources:
+            **needs(mb=engine_mb, mb_per_gb=4000, most_mb=16_000, seconds_per_gb=reads.seconds_per_gb),
+        params:
+            **script("preprocess", version=1, steps=reads.steps, where=reads_settings.get("where"), untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT
+
+    rule convert_unaligned:
+        input:
+            reads=lambda wildcards: samples[wildcards.sample],
+        output:
+            reads=directory("results/reads/{sample}.parquet"),
+        log:
+            "logs/convert_unaligned/{sample}.log",
+        benchmark:
+            "logs/convert_unaligned/{sample}.benchmark.tsv"
+        wildcard_constraints:
+            sample=one_of(samples.keys() - reads.aligned),
+        threads: threads_for(mb_per_thread=100, most=4)
+        resources:
+            **needs(mb=engine_mb, seconds_per_gb=60),
+        params:
+            **script("convert_unaligned", version=1, untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT
+
+    rule export:
+        input:
+            reads="results/reads/{sample}.parquet",
+            reference=lambda wildcards: reference_for(plan, [], compared=wildcards.format == "cram"),
+        output:
+            reads="results/reads/{sample}.{format,bam|cram}",
+        log:
+            "logs/export/{sample}.{format}.log",
+        benchmark:
+            "logs/export/{sample}.{format}.benchmark.tsv"
+        threads: threads_for(mb_per_thread=50, most=16)
+        resources:
+            **needs(mb=engine_mb, mb_per_gb=1000, most_mb=4000, seconds_per_gb=100),
+        params:
+            **script("export", version=1, untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT
+
+    rule flagstat:
+        input:
+            reads="results/reads/{sample}.parquet",
+        output:
+            counts="results/reads/{sample}.flagstat.txt",
+        log:
+            "logs/flagstat/{sample}.log",
+        benchmark:
+            "logs/flagstat/{sample}.benchmark.tsv"
+        threads: threads_for(mb_per_thread=5000, most=4)
+        resources:
+            **needs(mb=engine_mb, seconds_per_gb=2),
+        params:
+            **script("flagstat", version=1, untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT
+
+    rule depth:
+        input:
+            reads="results/reads/{sample}.parquet",
+        output:
+            windows="results/reads/{sample}.depth.bed",
+        log:
+            "logs/depth/{sample}.log",
+        benchmark:
+            "logs/depth/{sample}.benchmark.tsv"
+        threads: threads_for(mb_per_thread=2000, most=8)
+        resources:
+            **needs(mb=engine_mb, mb_per_gb=200, most_mb=8000, seconds_per_gb=5),
+        params:
+            **script("depth", version=1, window=reads_settings["depth_window"], untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT
+
+    rule plugin:
+        input:
+            reads="results/reads/{sample}.parquet",
+            code=lambda wildcards: reads.plugin_files[wildcards.plugin],
+        output:
+            table="results/plugins/{plugin}/{sample}.parquet",
+        log:
+            "logs/plugin/{plugin}.{sample}.log",
+        benchmark:
+            "logs/plugin/{plugin}.{sample}.benchmark.tsv"
+        threads: threads_for(mb_per_thread=200, most=8)
+        resources:
+            **needs(mb=engine_mb, mb_per_gb=1000, most_mb=8000, seconds_per_gb=60),
+        params:
+            **script("plugin", version=1, plugin=reads.plugin, untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT

@@ -1,0 +1,48 @@
+# VCF and BCF -> tables of variants and genotypes -> allele counts.
+
+if (variants := plan.branch("variants")) is not None:
+    variant_files = {name: plan.input(path, f"variants.files.{name}") for name, path in variants["files"].items()}
+    variant_results = ["parquet", "allele_counts.tsv"] if variants["allele_counts"] else ["parquet"]
+    plan.result(
+        "Variants and genotypes",
+        expand("results/variants/{name}.{kind}", name=variant_files, kind=variant_results),
+        shown_as="results/variants/",
+    )
+
+    rule convert_variants:
+        input:
+            variants=lambda wildcards: variant_files[wildcards.name],
+        output:
+            variants=directory("results/variants/{name}.parquet"),
+        log:
+            "logs/convert_variants/{name}.log",
+        benchmark:
+            "logs/convert_variants/{name}.benchmark.tsv"
+        threads: threads_for(mb_per_thread=20, most=8)
+        resources:
+            **needs(mb=engine_mb, mb_per_gb=2000, most_mb=8000, seconds_per_gb=600),
+        params:
+            **script("convert_variants", version=1, untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT
+
+    rule allele_counts:
+        input:
+            variants="results/variants/{name}.parquet",
+        output:
+            counts="results/variants/{name}.allele_counts.tsv",
+        log:
+            "logs/allele_counts/{name}.log",
+        benchmark:
+            "logs/allele_counts/{name}.benchmark.tsv"
+        threads: threads_for(mb_per_thread=100, most=8)
+        resources:
+            **needs(mb=engine_mb, mb_per_gb=1000, most_mb=8000, seconds_per_gb=100),
+        params:
+            **script("allele_counts", version=1, untracked=engine),
+        conda:
+            "../../envs/python.yaml"
+        shell:
+            RUN_SCRIPT
