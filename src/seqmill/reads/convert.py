@@ -1,11 +1,20 @@
 """Reads from one format to another."""
 
 from seqmill.engine import Engine
+from seqmill.errors import InputError
+from seqmill.formats import fastx, storage
 from seqmill.formats.reads.sink import Sink, Target
 from seqmill.formats.reads.source import Source, Split
 
 
 def convert(source: Source, target: Target, engine: Engine) -> None:
-    reads = source.open(engine)
+    try:
+        reads = source.open(engine)
+    except InputError as error:
+        could_be_outputs = all(storage.has_extension(path, *fastx.OUTPUT_NAMES) for path in (error.path, target.path))
+        if could_be_outputs and error.path in source.paths[1:] and not storage.status(error.path).is_file:
+            raise InputError(error.path, f"{error.cause}; to write a pair of files, name them as R#.fastq") from None
+        raise
     with Sink(target, reads.paths, engine) as sink:
-        sink.write("convert", reads.header.with_program("seqmill convert"), Split.chunks, reads.splits())
+        header = reads.header.with_program("seqmill convert")
+        sink.write("convert", header, Split.chunks, reads.splits(), reads.estimated_bytes)

@@ -17,9 +17,11 @@ from seqmill.engine import Engine
 from seqmill.engine.base import Together
 from seqmill.errors import InputError
 from seqmill.files import StrPath, whole
-from seqmill.formats import bgzf, dataset, htslib, storage
+from seqmill.formats import bgzf, dataset, fastx, htslib, storage
 from seqmill.formats.reads import dataset_output
 from seqmill.formats.reads.chunk import Chunk
+from seqmill.formats.reads.input import UNKNOWN_SIZE
+from seqmill.formats.reads.source import MISNAMED
 from seqmill.formats.sam.header import Header
 
 LONGEST_BAI_CONTIG = 2**29
@@ -46,15 +48,26 @@ class Sink(ExitStack):
         self._target, self._engine, path = target, engine, target.path
         self._is_dataset = storage.has_extension(path, ".parquet")
         self._to_stdout = os.fspath(path) == "-"
-        if self._is_dataset:
+        self._sequences = None
+        if storage.has_extension(path, *fastx.OUTPUT_NAMES):
+            from seqmill.formats.reads.fastx_output import FastxOutput
+
+            self._sequences = self.enter_context(FastxOutput(path, inputs, engine))
+        elif self._is_dataset:
             self._draft = self.enter_context(dataset.new_dataset(path, inputs))
         elif storage.has_extension(path, ".bam", ".sam", ".sam.gz", ".cram"):
             self._draft = str(self.enter_context(whole(path, inputs=inputs, companions=INDEXES)))
         elif not self._to_stdout:
-            raise InputError(path, "is not named like a file of reads: .bam, .sam, .sam.gz, .cram or .parquet")
+            raise InputError(path, MISNAMED)
 
-    def write(self, stage: str, header: Header, produce: Producer, splits: Iterable[Any] | Together) -> None:
+    def write(
+        self, stage: str, header: Header, produce: Producer, splits: Iterable[Any] | Together, size: int = UNKNOWN_SIZE
+    ) -> None:
+        """`size` is an estimate of the reads' bytes, for planning."""
         engine, path = self._engine, self._target.path
+        if self._sequences:
+            self._sequences.write(stage, produce, splits, size)
+            return
         if self._is_dataset:
             written = engine.map(stage, partial(_write_parquet, self._draft, header, produce), splits)
             dataset_output.finish(self._draft, header, [file for files in written for file in files], engine)

@@ -1,15 +1,17 @@
 """One or more files of reads, in any format, as a header and splits for an engine."""
 
-import os
+import itertools
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from seqmill.engine import Engine
-from seqmill.errors import InputError, SeqmillError
+from seqmill.errors import InputError
 from seqmill.files import StrPath
-from seqmill.formats import storage
+from seqmill.formats import fastx, storage
+from seqmill.formats.adam import CONTIGS as ADAM_CONTIGS
 from seqmill.formats.reads.chunk import Chunk
 from seqmill.formats.reads.dataset_input import DatasetInput
 from seqmill.formats.reads.input import Input, Piece
@@ -17,6 +19,18 @@ from seqmill.formats.reads.selection import Selection
 from seqmill.formats.region import parse_region
 from seqmill.formats.sam.header import Header
 from seqmill.formats.sam.merge import Renames, merge_headers
+
+MISNAMED = "is not named like a file of reads: .bam, .sam, .cram, .fastq, .fasta or .parquet; text may end in .gz"
+
+
+class SequenceInput(Input):
+    """One whose records may be as long as a chromosome."""
+
+    @abstractmethod
+    def overlapping_pieces(self, batch_bytes: int, overlap: int | None) -> Iterator[Piece]: ...
+
+    def pieces(self, split_bytes: int, batch_bytes: int, selection: Selection) -> Iterator[Piece]:
+        return self.overlapping_pieces(batch_bytes, None)
 
 
 @dataclass(frozen=True)
@@ -58,33 +72,56 @@ class Source:
 
 class OpenReads:
     def __init__(self, source: Source, engine: Engine) -> None:
-        if not source.paths:
-            raise SeqmillError("no input was given")
         self.source, self._engine = source, engine
-        self.paths = [os.fspath(path) for path in source.paths]
+        self.paths = storage.expand(source.paths)
         self._inputs = [_open(path, source.reference, engine.threads) for path in self.paths]
-        self.header, self._renames = merge_headers([file.header for file in self._inputs], self.paths)
+        if sum(isinstance(file, SequenceInput) for file in self._inputs) > 1:
+            from seqmill.formats.reads.fastx_input import pair_up
+
+            self._inputs = pair_up(self._inputs)
+        headers, paths = [file.header for file in self._inputs], [file.path for file in self._inputs]
+        self.header, self._renames = merge_headers(headers, paths)
         self.regions = [parse_region(region, self.header.contig_ids) for region in source.regions]
         self.estimated_bytes = sum(file.estimated_bytes for file in self._inputs)
 
     def splits(self, excluded_flags: int = 0, overlap: int | None = None) -> Iterator[Split]:
-        """To go through once: the input may be a pipe."""
+        """To go through once: the input may be a pipe.
+
+        With an `overlap`, a FASTA record too long for a batch comes as several reads that share so many bases.
+        """
         selection = Selection(self.source.where, self.regions, excluded_flags)
-        sizes = self._engine.split_bytes(self.estimated_bytes), self._engine.batch_bytes
-        files = zip(self._inputs, self._renames, strict=True)
-        pieces = ((file.path, piece, renames) for file, renames in files for piece in file.pieces(*sizes, selection))
-        for number, (path, piece, renames) in enumerate(pieces):
-            yield Split(number, path, piece, self.header, renames, selection)
+        if "sequence" in selection.where_columns:  # the condition is on the whole record
+            overlap = None
+        number, batch_bytes = itertools.count(), self._engine.batch_bytes
+        for file, renames in zip(self._inputs, self._renames, strict=True):
+            if isinstance(file, SequenceInput):
+                pieces = file.overlapping_pieces(batch_bytes, overlap)
+            else:
+                pieces = file.pieces(self._engine.split_bytes(self.estimated_bytes), batch_bytes, selection)
+            for piece in pieces:
+                yield Split(next(number), file.path, piece, self.header, renames, selection)
 
 
 def _open(path: str, reference: StrPath | None, threads: int) -> Input:
-    is_pipe = storage.is_pipe(path)
-    if not is_pipe and (not storage.info(path).is_file or storage.has_extension(path, ".parquet")):
+    """Readers are imported late: each has libraries of its own."""
+    if storage.is_pipe(path) or path.startswith(("/dev/stdin", "/dev/fd/")):
+        from seqmill.formats.reads.alignments import HtslibInput
+
+        return HtslibInput(path, reference, threads)
+    if not storage.info(path).is_file and storage.status(storage.join(path, ADAM_CONTIGS)).is_file:
+        from seqmill.formats.reads.adam_input import AdamInput
+
+        return AdamInput(path)
+    if not storage.info(path).is_file or storage.has_extension(path, ".parquet"):
         return DatasetInput(path)
+    if storage.has_extension(path, *fastx.INPUT_NAMES):
+        from seqmill.formats.reads.fastx_input import FastxInput
+
+        return FastxInput(path)
     from seqmill.formats.reads.alignments import BamInput, HtslibInput
 
-    if is_pipe or storage.has_extension(path, ".sam", ".sam.gz", ".cram"):
+    if storage.has_extension(path, ".sam", ".sam.gz", ".cram"):
         return HtslibInput(path, reference, threads)
     if storage.has_extension(path, ".bam", ".ubam"):
         return BamInput(path)
-    raise InputError(path, "is not named like a file of reads: .bam, .sam, .sam.gz, .cram or .parquet")
+    raise InputError(path, MISNAMED)

@@ -1,0 +1,61 @@
+"""ADAM's Avro files as a SAM header."""
+
+import io
+from datetime import UTC, datetime
+from typing import Any
+
+import fastavro
+
+from seqmill.errors import InputError
+from seqmill.formats import storage
+from seqmill.formats.adam import CONTIGS
+from seqmill.formats.sam.header import Header, line_of
+
+CONTIG = {"SN": "name", "LN": "length", "AS": "assembly", "M5": "md5", "SP": "species", "UR": "sourceUri"}
+READ_GROUP = {
+    "ID": "id",
+    "CN": "sequencingCenter",
+    "DS": "description",
+    "DT": "runDate",
+    "FO": "flowOrder",
+    "KS": "keySequence",
+    "LB": "library",
+    "PI": "predictedMedianInsertSize",
+    "PL": "platform",
+    "PM": "platformModel",
+    "PU": "platformUnit",
+    "SM": "sampleId",
+}
+PROGRAM = {
+    "ID": "id",
+    "PN": "programName",
+    "PP": "previousId",
+    "DS": "description",
+    "VN": "version",
+    "CL": "commandLine",
+}
+
+
+def read_header(folder: str) -> Header:
+    contigs = sorted(_entries(folder, CONTIGS), key=lambda contig: contig.get("index") or 0)
+    groups = _entries(folder, "_readGroups.avro")
+    for group in groups:
+        if group.get("runDateEpoch") is not None:
+            group["runDate"] = datetime.fromtimestamp(group["runDateEpoch"] / 1000, UTC).isoformat()
+    programs = _entries(folder, "_processingSteps.avro")
+    lines = [
+        line_of(kind, {tag: " ".join(str(entry[name]).split()) for tag, name in names.items() if entry.get(name)})
+        for kind, names, entries in (("@SQ", CONTIG, contigs), ("@RG", READ_GROUP, groups), ("@PG", PROGRAM, programs))
+        for entry in entries
+    ]
+    return Header.of(["@HD\tVN:1.6\tSO:unknown", *lines])
+
+
+def _entries(folder: str, name: str) -> list[Any]:
+    path = storage.join(folder, name)
+    with storage.open_input(path) as file:
+        data = file.read()
+    try:
+        return list(fastavro.reader(io.BytesIO(data)))
+    except Exception as error:  # fastavro has no error of its own for bad bytes
+        raise InputError(path, f"is damaged or not Avro: {error}") from None

@@ -1,0 +1,115 @@
+"""Blocks of FASTQ or FASTA to columns of the reads table."""
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine.arrays import Texts, wrap
+from seqmill.formats.fastx.reader import Block
+from seqmill.formats.fastx.scan import NEWLINE, TAB, find, trimmed
+from seqmill.formats.sam import flags
+from seqmill.jit import copy, inline, kernel
+
+_IN_PAIR = flags.PAIRED | flags.UNMAPPED | flags.MATE_UNMAPPED
+FLAGS = np.array([flags.UNMAPPED, _IN_PAIR | flags.FIRST, _IN_PAIR | flags.SECOND], np.int32)  # by mate
+BACKSLASH, LETTER_T, LETTER_A, LOWEST_QUALITY, HIGHEST_QUALITY = b"\\ta!~"
+STAR, DASH, DOT, EQUALS = b"*-.="
+
+
+def read_flags(block: Block) -> pa.Array:
+    return wrap(FLAGS[block.records["mate"]])
+
+
+def names(block: Block) -> pa.Array:
+    starts = block.records["start"] + 1
+    return _utf8(block, _copied(block, starts, block.records["name_end"]).array(), starts)
+
+
+def comments(block: Block) -> pa.Array:
+    r"""What follows the name. A SAM tag cannot hold a tab, so that becomes \t, and a backslash \\."""
+    starts, ends = (np.ascontiguousarray(block.records[field]) for field in ("comment", "comment_end"))
+    texts = Texts.empty(len(starts), 2 * int((ends - starts).sum()))
+    _copy_escaped(block.data, starts, ends, texts)
+    return _utf8(block, texts.array(ends > starts), starts)
+
+
+def bases(block: Block) -> pa.Array:
+    starts = block.records["bases"]
+    texts = _copied(block, starts, block.records["bases_end"], not block.is_fastq)
+    return _checked(block, texts, starts, False)
+
+
+def qualities(block: Block) -> pa.Array:
+    if not block.is_fastq:
+        return pa.nulls(len(block.records), pa.string())
+    starts = block.records["qualities"]
+    ends = starts + (block.records["bases_end"] - block.records["bases"])
+    return _checked(block, _copied(block, starts, ends), starts, True)
+
+
+def _copied(block: Block, starts: np.ndarray, ends: np.ndarray, unwrap: bool = False) -> Texts:
+    texts = Texts.empty(len(starts), int((ends - starts).sum()))
+    _copy(block.data, np.array(starts), np.array(ends), unwrap, texts)
+    return texts
+
+
+def _utf8(block: Block, array: pa.Array, starts: np.ndarray) -> pa.Array:
+    try:
+        array.validate(full=True)
+    except pa.ArrowInvalid:
+        values = array.view(pa.binary()).to_pylist()
+        row = next(row for row, value in enumerate(values) if value and value.decode(errors="ignore").encode() != value)
+        raise block.error(starts[row], "the name line is not UTF-8 text") from None
+    return array
+
+
+def _checked(block: Block, texts: Texts, starts: np.ndarray, are_qualities: bool) -> pa.Array:
+    letters = texts.data[: texts.offsets[-1]]
+    if (place := _first_wrong(letters, are_qualities)) < len(letters):
+        start, letter = starts[np.searchsorted(texts.offsets, place, "right") - 1], letters[place : place + 1].tobytes()
+        at = start + block.data[start:].tobytes().find(letter)
+        raise block.error(at, f"{str(letter)[1:]} is not a {'quality' if are_qualities else 'base'}")
+    return texts.array(np.diff(texts.offsets) > 0)
+
+
+@kernel
+def _copy(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, unwrap: bool, texts: Texts) -> None:
+    to = 0
+    for row in range(len(starts)):
+        at, end = np.int64(starts[row]), np.int64(ends[row])
+        while at < end:
+            stop = find(data, NEWLINE, at, end) if unwrap else end
+            size = trimmed(data, at, stop) - at
+            copy(texts.data, to, data, at, size)
+            at, to = stop + 1, to + size
+        texts.offsets[row + 1] = to
+
+
+@kernel
+def _copy_escaped(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, texts: Texts) -> None:
+    to = 0
+    for row in range(len(starts)):
+        for letter in data[starts[row] : ends[row]]:
+            texts.data[to] = BACKSLASH
+            to += (letter == TAB) | (letter == BACKSLASH)
+            texts.data[to] = LETTER_T if letter == TAB else letter
+            to += 1
+        texts.offsets[row + 1] = to
+
+
+@inline
+def _is_wrong(letter: int, is_quality: bool) -> bool:
+    if is_quality:
+        return (letter < LOWEST_QUALITY) | (letter > HIGHEST_QUALITY)
+    is_letter = np.uint8((letter | 0x20) - LETTER_A) < 26
+    return not (is_letter | (letter == STAR) | (letter == DASH) | (letter == DOT) | (letter == EQUALS))
+
+
+@kernel
+def _first_wrong(letters: np.ndarray, are_qualities: bool) -> int:
+    any_wrong = np.uint8(0)
+    for at in range(len(letters)):  # with no early exit, this is vectorised
+        any_wrong = np.uint8(any_wrong | np.uint8(_is_wrong(letters[at], are_qualities)))
+    at = 0 if any_wrong else len(letters)
+    while at < len(letters) and not _is_wrong(letters[at], are_qualities):
+        at += 1
+    return at

@@ -1,0 +1,150 @@
+"""A stream of FASTQ or FASTA, cut into blocks of whole records for tasks to decode."""
+
+import codecs
+import lzma
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from seqmill.engine.arrays import allocate, view
+from seqmill.errors import InputError
+from seqmill.formats.fastx import scan
+
+LARGEST_RECORD = 2**30
+BYTES_PER_RECORD = 32  # for the size of the index; a block of shorter records just ends early
+
+
+class Block(NamedTuple):
+    path: str
+    data: np.ndarray
+    records: np.ndarray  # of scan.RECORD
+    first_line: int
+    is_fastq: bool
+
+    def head(self, count: int) -> "Block":
+        return self._replace(records=self.records[:count])
+
+    def name(self, index: int) -> str:
+        record = self.records[index]
+        return self.data[record["start"] + 1 : record["name_end"]].tobytes().decode(errors="replace")
+
+    def error(self, at: int, cause: str) -> InputError:
+        return InputError(self.path, cause, f"line {self.first_line + scan.count_lines(self.data[:at])}")
+
+
+@contextmanager
+def decompressing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each library has errors of its own
+        is_corrupt = isinstance(error, EOFError | OSError | zlib.error | lzma.LZMAError)
+        if getattr(error, "errno", None) or not (
+            is_corrupt or type(error).__module__.startswith(("isal", "zlib", "zstd", "backports"))
+        ):
+            raise
+        raise InputError(path, "is cut off or corrupt: it cannot be decompressed") from None
+
+
+class Reader:
+    """`peek` at some records, then `advance` over as many as were used."""
+
+    def __init__(self, path: str, file: BinaryIO) -> None:
+        self.path, self._file = path, file
+        self._data, self._line, self._ended = np.empty(0, np.uint8), 1, False
+        self._fill(2**16)
+        self._data = self._data[len(codecs.BOM_UTF8) * (self._data[:3].tobytes() == codecs.BOM_UTF8) :]
+        first = self._data.tobytes().lstrip(b" \t\r\n")[:1]
+        if first not in (b"@", b">", b""):
+            raise InputError(path, "is neither FASTQ nor FASTA: it starts with no @ or >")
+        self.is_fastq = first != b">"
+
+    def _fill(self, size: int) -> None:
+        filled = len(self._data)
+        if filled >= size or self._ended:
+            return
+        data = allocate(size + 1)
+        data[:filled] = self._data
+        while filled < size and not self._ended:
+            with decompressing(self.path):
+                count = self._file.readinto(data[filled:size].data)  # type: ignore[attr-defined]
+            filled, self._ended = filled + count, not count
+        data[filled] = scan.NEWLINE  # the last line may lack it
+        self._data = data[: filled + self._ended]
+
+    def _scan(self, size: int) -> tuple[Block, int]:
+        self._fill(size)
+        records = allocate(len(self._data) // BYTES_PER_RECORD + 3, scan.RECORD)
+        count, at, fault = (scan.scan_fastq if self.is_fastq else scan.scan_fasta)(self._data, records)
+        block = Block(self.path, self._data, records[:count], self._line, self.is_fastq)
+        if fault:
+            raise block.error(at, scan.CAUSES[fault])
+        if self._ended and count < len(records) and at < len(self._data):
+            raise block.error(at, "the file ends inside this read; it is cut off")
+        return block, at
+
+    def peek(self, size: int, least: int = 1, overlap: int | None = None) -> Block:
+        """The records in about `size` bytes; fewer than `least` only at the end of the file.
+
+        With an `overlap`, a long FASTA record comes in parts, which share so many bases. Advance over all of those.
+        """
+        while True:
+            block, at = self._scan(size)
+            is_open = not (self.is_fastq or self._ended) and at == len(self._data) and len(block.records) > 0
+            if len(block.records) - is_open >= least or self._ended:
+                return block.head(len(block.records) - is_open)
+            if is_open and overlap is not None and self._split(block, overlap):
+                return block._replace(records=block.records[:1].copy())
+            if size >= LARGEST_RECORD:
+                raise block.error(0, f"this record is over the limit of {LARGEST_RECORD >> 30} GB")
+            size = min(2 * max(size, len(self._data)), LARGEST_RECORD)
+
+    def _split(self, block: Block, overlap: int) -> bool:
+        """Go on with the record's name line and its last bases, if that is less than all of it."""
+        start, bases = int(block.records[0]["start"]), int(block.records[0]["bases"])
+        cut, seen = len(block.data), 0
+        while seen < overlap and cut > bases:
+            cut -= 1
+            seen += block.data[cut] > scan.SPACE
+        if cut == bases:
+            return False
+        self._line += scan.count_lines(block.data[:cut]) - 1
+        self._data = view(block.data[start:bases].tobytes() + block.data[cut:].tobytes())
+        return True
+
+    def advance(self, block: Block) -> None:
+        if block.data is self._data:
+            end = int(block.records[-1]["end"])
+            self._line += scan.count_lines(self._data[:end])
+            self._data = self._data[end:]
+
+
+def single(reader: Reader, size: int, overlap: int | None) -> Iterator[tuple[Block, ...]]:
+    """In FASTQ, two reads in a row with one name are mates, and stay in one block."""
+    while len((block := reader.peek(size, 1 + reader.is_fastq, overlap)).records):
+        if reader.is_fastq:
+            scan.pair_neighbours(block.data, block.records)
+            may_have_mate = len(block.records) > 1 and not block.records[-1]["mate"]
+            block = block.head(len(block.records) - may_have_mate)
+        reader.advance(block)
+        yield (block,)
+
+
+def paired(first: Reader, second: Reader, size: int) -> Iterator[tuple[Block, ...]]:
+    while True:
+        ones, twos = first.peek(size // 2), second.peek(size // 2)
+        count = min(len(ones.records), len(twos.records))
+        if not count:
+            break
+        ones, twos = ones.head(count), twos.head(count)
+        if (row := scan.pair_files(ones.data, ones.records, twos.data, twos.records)) < count:
+            cause = f"read {twos.name(row)} is not the mate of {ones.name(row)}, which {first.path} has in its place"
+            raise twos.error(twos.records[row]["start"], cause)
+        first.advance(ones)
+        second.advance(twos)
+        yield ones, twos
+    for longer, shorter in ((ones, twos), (twos, ones)):
+        if len(longer.records):
+            raise longer.error(longer.records[0]["start"], f"{shorter.path} ends before the mate of {longer.name(0)}")

@@ -1,0 +1,141 @@
+"""Reads from FASTQ and FASTA. One thread reads and cuts the text, and tasks decode the columns that they need."""
+
+import io
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from xopen import xopen
+
+from seqmill.engine.arrays import numbers, strings, wrap
+from seqmill.errors import InputError
+from seqmill.formats import bgzf, fastx, storage
+from seqmill.formats.fastx import decode, reader
+from seqmill.formats.fastx.reader import Block, Reader
+from seqmill.formats.reads import schema, tag_schema
+from seqmill.formats.reads.chunk import ArrowChunk, Chunk
+from seqmill.formats.reads.input import UNKNOWN_SIZE, Input, Piece
+from seqmill.formats.reads.source import SequenceInput
+from seqmill.formats.sam.header import Header
+
+HEADER = Header.of(["@HD\tVN:1.6\tSO:unsorted"])
+COMPRESSION_RATIO = 4
+DECODERS = {"readName": decode.names, "sequence": decode.bases, "qualityScores": decode.qualities}
+# How the names of two files say that they hold mates: the words for the first, then for the second.
+MATE_WORDS = (("1", "2"), ("f", "r"), ("fwd", "rev"), ("forward", "reverse"), ("left", "right"))
+WORDS = re.compile(r"read(?=\d)|mate(?=\d)|r(?=\d)|[a-z0-9]+")
+
+
+@dataclass(frozen=True)
+class FastxChunk(Chunk):
+    blocks: tuple[Block, ...]  # two for a pair of files, whose reads then take turns
+    rows: np.ndarray | None = None  # those that filters have left
+    header: Header = HEADER
+
+    def batch(self, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+        names, tags = schema.projection(columns)
+        arrays = {"flags": self._column(decode.read_flags)}
+        arrays |= {name: self._column(decoder) for name, decoder in DECODERS.items() if name in names}
+        rows = len(arrays["flags"])
+        arrays["mappingQuality"] = wrap(np.zeros(rows, np.int32))
+        if "tagOrder" in names or ("tags" in names and tag_schema.is_wanted("CO", tags)):
+            comments = self._column(decode.comments)
+            arrays["tagOrder"] = schema.labels(numbers(comments.is_valid()) - 1, strings(["CO:Z"]))
+            if comments.null_count < rows:
+                arrays["tags"] = tag_schema.struct({"CO": comments}, rows)
+        return ArrowChunk(schema.batch(arrays, rows), self.header).batch(columns)
+
+    def filter(self, mask: np.ndarray) -> Chunk:
+        return replace(self, rows=np.flatnonzero(mask) if self.rows is None else self.rows[mask])
+
+    def _column(self, decoder: Callable[[Block], pa.Array]) -> pa.Array:
+        arrays, rows = [decoder(block) for block in self.blocks], self.rows
+        if len(arrays) == 1:
+            return arrays[0] if rows is None else arrays[0].take(wrap(rows))
+        rows = np.arange(2 * len(arrays[0])) if rows is None else rows
+        return pa.concat_arrays(arrays).take(wrap((rows >> 1) + (rows & 1) * len(arrays[0])))
+
+
+class _FirstRead(NamedTuple):
+    name: str
+    mate: int  # by the name's /1 or /2, or by the 1: or 2: that starts Illumina's comment
+
+
+class FastxInput(SequenceInput):
+    def __init__(self, path: str, pipe: BinaryIO | None = None) -> None:
+        self.path, self.header, self.is_piped = path, HEADER, pipe is not None
+        self.mate: FastxInput | None = None
+        self._piped = Reader(path, xopen(pipe, "rb", threads=0)) if pipe else None
+        ratio = 1 if storage.has_extension(path, *fastx.FASTQ, *fastx.FASTA) else COMPRESSION_RATIO
+        self.estimated_bytes = UNKNOWN_SIZE if pipe else storage.info(path).size * ratio
+        with self._reader(threads=0) as text:
+            self.is_fastq = text.is_fastq
+            self.first_read = _first_read(text.peek(1)) if text.is_fastq else None
+        self.estimated_bytes *= 1 if self.is_fastq else 2  # as BAM, with its qualities
+
+    @contextmanager
+    def _reader(self, threads: int = 1) -> Iterator[Reader]:
+        if self._piped:
+            yield self._piped
+            return
+        with storage.open_input(self.path) as file:
+            start, marker = file.read_at(bgzf.HEADER_BYTES, 0), bgzf.END_OF_FILE
+            if (
+                start[10:16] == bgzf.SIZE_FIELD
+                and file.read_at(len(marker), max(file.size() - len(marker), 0)) != marker
+            ):
+                raise InputError(self.path, "is cut off: the end-of-file marker of bgzip is missing")
+            file.seek(0)
+            # For other than gzip, xopen's threads are outside programs.
+            with xopen(io.BufferedReader(file), "rb", threads=threads * start.startswith(bgzf.MAGIC[:2])) as text:
+                yield Reader(self.path, text)
+
+    def overlapping_pieces(self, batch_bytes: int, overlap: int | None) -> Iterator[Piece]:
+        with ExitStack() as stack:
+            text = stack.enter_context(self._reader())
+            if self.mate:
+                batches = reader.paired(text, stack.enter_context(self.mate._reader()), batch_bytes)
+            else:
+                batches = reader.single(text, batch_bytes, overlap)
+            for blocks in batches:
+                yield partial(iter, [FastxChunk(blocks)])
+
+
+def _first_read(block: Block) -> _FirstRead | None:
+    if not len(block.records):
+        return None
+    record = block.records[0]
+    comment = block.data[record["comment"] : record["comment_end"]].tobytes()
+    return _FirstRead(block.name(0), int(record["mate"]) or {b"1:": 1, b"2:": 2}.get(comment[:2], 0))
+
+
+def pair_up(inputs: Sequence[Input]) -> list[Input]:
+    """Join FASTQ files that hold mates: their first reads have one name, and that or the files' names say 1 and 2."""
+    by_name: dict[str, list[FastxInput]] = {}
+    for file in inputs:
+        if isinstance(file, FastxInput) and file.first_read:
+            by_name.setdefault(file.first_read.name, []).append(file)
+    taken: set[Input] = set()
+    for files in by_name.values():
+        for first, second in itertools.permutations(files, 2):
+            if not {first, second} & taken and _are_mates(first, second):
+                first.mate, first.estimated_bytes = second, first.estimated_bytes + second.estimated_bytes
+                taken |= {first, second}
+    return [file for file in inputs if file not in taken or getattr(file, "mate", None)]
+
+
+def _are_mates(first: FastxInput, second: FastxInput) -> bool:
+    assert first.first_read and second.first_read
+    if (mates := (first.first_read.mate, second.first_read.mate)) != (0, 0):
+        return mates == (1, 2)
+    if first.is_piped and second.is_piped:
+        return True
+    words = [WORDS.findall(file.path.lower()) for file in (first, second)]
+    differences = [pair for pair in itertools.zip_longest(*words) if pair[0] != pair[1]]
+    return len(set(differences)) == 1 and differences[0] in MATE_WORDS
