@@ -9,12 +9,23 @@ Tasks and splits must pickle: use module-level functions and `functools.partial`
 
 from seqmill.engine.base import Bucket, Channel, Engine, Exchange, Partition, Settings, together
 from seqmill.engine.packet import Packet
+from seqmill.errors import SeqmillError
 
 __all__ = ["Bucket", "Channel", "Engine", "Exchange", "Packet", "Partition", "Settings", "open_engine", "together"]
 
 
 def open_engine(settings: Settings | None = None) -> Engine:
     """The engine that the settings name, to use in a `with` block."""
+    settings = settings or Settings()
+    if settings.engine == "spark":
+        from seqmill.engine.spark.session import check_installed
+
+        check_installed()
+        from seqmill.engine.spark.engine import SparkEngine
+
+        return SparkEngine(settings)
+    if settings.engine != "local":
+        raise SeqmillError(f"there is no engine {settings.engine!r}; there are local and spark")
     from seqmill.engine.local import LocalEngine
 
-    return LocalEngine(settings or Settings())
+    return LocalEngine(settings)

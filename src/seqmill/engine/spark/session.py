@@ -1,0 +1,130 @@
+"""This process's Spark session: the user's own if there is one, else one that is started on first use and kept."""
+
+import atexit
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from seqmill.engine.base import Settings
+from seqmill.errors import InputError, SeqmillError
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+LEAST_JAVA = 17
+LOOPBACK = "127.0.0.1"
+LOGGING = Path(__file__).with_name("log4j2.properties")
+JAVA_FIX = (
+    f"Spark needs Java {LEAST_JAVA} or later: `apt-get install default-jre-headless`, `brew install openjdk@17` "
+    "or `conda install -c conda-forge openjdk=17`, or set JAVA_HOME"
+)
+SECRET = re.compile(r"(?i)secret|password|token|[._]key")
+DEFAULTS = {
+    "spark.sql.adaptive.enabled": "false",  # partitions are planned already
+    "spark.sql.execution.arrow.maxBytesPerBatch": "8m",
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    "spark.shuffle.file.buffer": "256k",
+}
+# Within one machine, compressing costs more than it saves.
+ON_ONE_MACHINE = {
+    "spark.shuffle.compress": "false",
+    "spark.rdd.compress": "false",
+    "spark.shuffle.checksum.enabled": "false",
+}
+
+
+def is_local(master: str) -> bool:
+    return master.startswith("local")
+
+
+def is_submitted() -> bool:
+    """Under spark-submit, the JVM is already running, with its settings."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def check_installed() -> None:
+    if not importlib.util.find_spec("pyspark"):
+        raise SeqmillError("the Spark engine needs pyspark: pip install 'seqmill[spark]'")
+    if is_submitted():
+        return
+    home = os.environ.get("JAVA_HOME")
+    if not (java := shutil.which(f"{home}/bin/java" if home else "java")):
+        raise SeqmillError(f"{f'JAVA_HOME={home} has no bin/java' if home else 'java was not found'}. {JAVA_FIX}")
+    said = subprocess.run([java, "-Xmx64m", "-version"], capture_output=True, text=True).stderr
+    if not (version := re.search(r'version "(?:1\.)?(\d+)', said)) or int(version[1]) < LEAST_JAVA:
+        raise SeqmillError(f"{java} {f'is Java {version[1]}' if version else 'does not start'}. {JAVA_FIX}")
+
+
+def session_for(settings: Settings, threads: int) -> "SparkSession":
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # which we do not use it with
+    master = settings.spark_master or settings.spark_conf.get("spark.master")
+    if SparkContext._active_spark_context is None:
+        return _start(settings, master or (None if is_submitted() else f"local[{threads}]"))
+    session = SparkSession.builder.config(map=dict(settings.spark_conf)).getOrCreate()
+    if master and master != session.sparkContext.master:
+        raise SeqmillError(f"this process already has a Spark session on {session.sparkContext.master}; stop it first")
+    return session
+
+
+def _start(settings: Settings, master: str | None) -> "SparkSession":
+    from py4j.protocol import Py4JError
+    from pyspark import SparkConf, SparkContext
+    from pyspark.errors import PySparkException
+    from pyspark.sql import SparkSession
+
+    chosen = {key: str(value) for key, value in settings.spark_conf.items()} | (
+        {"spark.master": master} if master else {}
+    )
+    if settings.tmp_dir and not Path(settings.tmp_dir).is_dir():
+        raise InputError(settings.tmp_dir, "no such folder for spill files")
+    os.environ.setdefault("PYSPARK_PYTHON", chosen.get("spark.pyspark.python", sys.executable))
+    try:
+        # What the JVM is launched with shows in the process list, so secrets follow afterwards.
+        public = {key: value for key, value in chosen.items() if not SECRET.search(key)}
+        SparkContext._ensure_initialized(conf=SparkConf(False).setAll([*(_launch_options(master) | public).items()]))
+        conf = SparkConf().setAll([*chosen.items()])
+        for key, value in _defaults(settings, conf.get("spark.master") or "").items():
+            conf.setIfMissing(key, value)
+        session = SparkSession.builder.config(conf=conf).getOrCreate()
+    except (Py4JError, PySparkException) as error:
+        raise SeqmillError(f"Spark did not start on {master or 'its master'}: {reason(error)}") from None
+    atexit.register(session.stop)
+    if address := session.sparkContext.uiWebUrl:
+        print(f"seqmill: Spark's UI is at {address}", file=sys.stderr)
+    return session
+
+
+def _launch_options(master: str | None) -> dict[str, str]:
+    options = [] if "SPARK_CONF_DIR" in os.environ else [f"-Dlog4j2.configurationFile={LOGGING.as_uri()}"]
+    if master and is_local(master):
+        os.environ.setdefault("SPARK_LOCAL_IP", LOOPBACK)
+        # Here the JVM only copies bytes, and its optimising compiler would take cores from the tasks.
+        options += ["-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC"]
+    return {
+        "spark.app.name": "seqmill",
+        "spark.driver.defaultJavaOptions": " ".join(options),
+        "spark.ui.showConsoleProgress": str(sys.stderr.isatty()),
+    }
+
+
+def _defaults(settings: Settings, master: str) -> dict[str, str]:
+    if not is_local(master):
+        return DEFAULTS
+    addresses = dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), LOOPBACK)
+    return DEFAULTS | ON_ONE_MACHINE | addresses | {"spark.local.dir": str(settings.tmp_dir or tempfile.gettempdir())}
+
+
+def reason(error: Exception) -> str:
+    """The line of a JVM's or a worker's trace that says what went wrong."""
+    lines = [line.strip(": ") for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
+    return next((line for line in reversed(lines) if re.search("Error|Exception", line)), lines[0])[:400]
