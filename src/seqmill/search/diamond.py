@@ -43,7 +43,7 @@ class Diamond(Program):
             raise SeqmillError(f"diamond --outfmt {self.outfmt} cannot be merged; use 5, 6, 102 or 103")
         threads = "".join(self.options.get("--threads", []))
         self.own_threads = int(threads) if threads.isdecimal() else 0
-        self.can_thread = not threads
+        self.can_thread = self.runs_alone = not threads  # each run takes gigabytes
 
     @cached_property
     def version(self) -> str:

@@ -25,6 +25,7 @@ class Program(ABC):
     other_outputs: Mapping[str, str] = {}  # further kinds, and the files that the command names for them
     own_threads = 0  # what the command asks for
     can_thread = True  # whether `run` has a use for spare cores
+    runs_alone = False  # whether one chunk at a time, on all cores, suits it better than a chunk to a core
     molecule = "prot"  # or "nucl": what the queries should be
     needs_queries = False  # whether an input with no record is an error
 

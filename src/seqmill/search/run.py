@@ -108,23 +108,23 @@ def run_chunks(
     finished: Callable[[Chunk], object] = lambda _: None,
     retries: int = RETRIES,
 ) -> None:
-    """Run `jobs` chunks at a time. After a failure, those that have started still finish, and are kept."""
+    """Run the chunks on `jobs` cores. After a failure, those that have started still finish, and are kept."""
     failures: list[BaseException] = []
     warned: set[str] = set()
-    last_round = len(chunks) % jobs  # too few to fill the cores, so they share the spare ones as threads
+    at_a_time = 1 if program.runs_alone else jobs
 
-    def attempt(number: int, chunk: Chunk) -> str | None:
+    def attempt(chunk: Chunk, threads: int) -> str | None:
         if failures or processes.stopped:
             return None
-        threads = jobs // last_round if number >= len(chunks) - last_round and program.can_thread else 1
         try:
             return run_chunk(program, chunk, store, threads, processes, note, retries)
         except BaseException as error:
             failures.append(error)
             return None
 
-    with ThreadPoolExecutor(jobs) as pool, Processes() as processes:
-        running = {pool.submit(attempt, number, chunk): chunk for number, chunk in enumerate(chunks)}
+    with ThreadPoolExecutor(at_a_time) as pool, Processes() as processes:
+        shares = zip(chunks, _threads(program, chunks, jobs), strict=True)
+        running = {pool.submit(attempt, chunk, threads): chunk for chunk, threads in shares}
         for future in as_completed(running):
             if (warnings := future.result()) is not None:
                 finished(running[future])
@@ -134,6 +134,14 @@ def run_chunks(
                         log.warning(f"records {_span(running[future])}: {line}")
     if failures:
         raise failures[0]
+
+
+def _threads(program: Program, chunks: Sequence[Chunk], jobs: int) -> list[int]:
+    """One each, but the chunks of the last round share all the cores by their size."""
+    if program.runs_alone or not program.can_thread:
+        return [jobs if program.runs_alone else 1] * len(chunks)
+    last = [max(1, chunk.residues) for chunk in chunks[-(len(chunks) % jobs or jobs) :]]
+    return [1] * (len(chunks) - len(last)) + [max(1, round(jobs * residues / sum(last))) for residues in last]
 
 
 def merge_results(program: Program, plan: Plan, store: Store, outputs: Sequence[tuple[str, IO[bytes]]]) -> None:

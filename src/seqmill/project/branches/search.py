@@ -12,8 +12,10 @@ from seqmill.project.plan import Plan, refusing
 from seqmill.project.rules import gigabytes
 from seqmill.search import chunks
 from seqmill.search.command import split
+from seqmill.search.databases import digest
 from seqmill.search.groups import read_groups
 from seqmill.search.named import NamedSearch
+from seqmill.search.program import RESULTS_VERSION
 from seqmill.search.scatter import PLAN
 
 WORK = "results/search/work"
@@ -62,13 +64,14 @@ class Searches:
             return {"queries": self.queries, "checked": "results/search/queries.parquet"}
         return {"queries": f"{WORK}/{search.name}/subjects.fa", "database": search.database}
 
-    def state(self, wildcards: Any) -> list[str]:
+    def state(self, wildcards: Any) -> str:
         """What changes with the database and the program's version. Under conda, Snakemake follows the latter."""
         search = self._all[wildcards.name]
         with refusing():
             program = search.open(INDEXES)
             is_here = search.finds_domains or programs.find(program.name) or programs.find(f"{program.name}+")
-            return [program.files_state if search in self.forward else "", program.version if is_here else ""]
+            database = program.files_state if search in self.forward else ""
+            return digest(RESULTS_VERSION, program.settings(), database, program.version if is_here else "")
 
     def chunk_results(self, checkpoints: Any) -> Callable[[Any], list[str]]:
         def results(wildcards: Any) -> list[str]:
@@ -87,7 +90,7 @@ class Searches:
         program = self._all[wildcards.name].open(INDEXES)
         if not program.can_thread:
             return program.own_threads or 1
-        share = _MOST_THREADS if program.name == "diamond" else _MOST_THREADS // len(_planned(wildcards.name)[1])
+        share = _MOST_THREADS if program.runs_alone else _MOST_THREADS // len(_planned(wildcards.name)[1])
         return max(1, min(share, math.ceil(self.chunk_seconds(wildcards) / 2)))
 
     def database_mb(self, wildcards: Any) -> float:
