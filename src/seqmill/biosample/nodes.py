@@ -32,7 +32,7 @@ class Nodes:
         self.parent, self.path = np.zeros(len(depth), np.int64), (depth > 0).astype(np.int64)
         self.path_names = [_SET, source.record_tag]
         above = np.flatnonzero(depth == 1)
-        self.records, self.count = Selection(self, source.record_tag, above), len(above)
+        self.count = len(above)
         for level in (np.flatnonzero(depth == each) for each in range(2, depth.max() + 1)):
             self.parent[level] = parents = above[np.searchsorted(above, level) - 1]
             steps = pa.array(self.path[parents] * len(tag_names) + tags[level]).dictionary_encode()
@@ -40,6 +40,11 @@ class Nodes:
             for parent, tag in (divmod(step, len(tag_names)) for step in steps.dictionary.to_pylist()):
                 self.path_names.append(f"{self.path_names[parent]}/{tag_names[tag]}")
             above = level
+
+    @property
+    def records(self) -> "Selection":
+        """Not kept as an attribute: the cycle would hold a part's arrays until a garbage collection."""
+        return Selection(self, self.source.record_tag, np.flatnonzero(self.markup.depth == 1))
 
     def path_counts(self) -> list[dict[str, Any]]:
         """A row for each path, its text and each of its XML attributes."""

@@ -69,8 +69,7 @@ class Parts:
             return
         self.folder.mkdir(parents=True, exist_ok=True)
         sources: list[dict[str, Any]] = []
-        total = sum(path.stat().st_size for path in self.request.files)
-        with Progress("Parsing", total / shares) as progress, ThreadPoolExecutor(1) as hasher:
+        with Progress("Parsing", 1 / shares) as progress, ThreadPoolExecutor(1) as hasher:
             failed = threading.Event()
             hash_all = share == 0 and self.request.max_biosamples is None
             digests = {path: hasher.submit(checksum, path, failed) for path in self.request.files if hash_all}
@@ -100,17 +99,21 @@ class Parts:
 
     def _tasks(
         self, share: int, shares: int, sources: list[dict[str, Any]], progress: Progress
-    ) -> Iterator[Callable[[], int]]:
-        number, left = 0, self.request.max_biosamples
+    ) -> Iterator[Callable[[], float]]:
+        most, total = self.request.max_biosamples, sum(path.stat().st_size for path in self.request.files)
+        number, left, bytes_before, done = 0, most, 0, 0.0
         for path in self.request.files:
-            splitter, first, read = Splitter(path, left), number, 0
+            splitter, first = Splitter(path, left), number
             for pieces in _batches(splitter):
-                size, read, folder = pieces[-1].read - read, pieces[-1].read, self.folder / str(number)
+                taken = (most - left + splitter.taken) / most if most and left else 0
+                reached = max((bytes_before + pieces[-1].read) / total, taken)  # the end is whichever comes first
+                size, done, folder = reached - done, reached, self.folder / str(number)
                 if number % shares == share and folder.exists():
                     progress.skip(size)
                 elif number % shares == share:
                     yield partial(_write_part, splitter.source, pieces, self.request.envo, folder, size)
                 number += 1
+            bytes_before += path.stat().st_size
             left = None if left is None else left - splitter.taken
             about = {"path": str(path), "bytes": path.stat().st_size, "cut_short": splitter.cut_short}
             sources.append(about | {"parts": [first, number]})
@@ -141,7 +144,8 @@ def _batches(splitter: Splitter) -> Iterator[list[Piece]]:
         yield batch
 
 
-def _write_part(source: Source, pieces: list[Piece], envo: Path | None, folder: Path, size: int) -> int:
+def _write_part(source: Source, pieces: list[Piece], envo: Path | None, folder: Path, size: float) -> float:
+    """Gives back `size`, its share of all the work, for the progress line."""
     nodes = Nodes(source, (pieces.pop(0) for _ in range(len(pieces))))  # each piece is let go once it is parsed
     tables, superseded = _tables(nodes, envo) if nodes.count else ({}, Counter())
     draft = Path(tempfile.mkdtemp(prefix="partial-", dir=folder.parent))

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,25 +26,38 @@ def column_names(harmonized_names: Iterable[str | None]) -> list[str]:
     return sorted({column_name(name) for name in harmonized_names if name})
 
 
-def pivot(raw_ids: pa.Array, long: pa.Table, columns: list[str]) -> pa.Table:
-    """A cell is the value and any unit; repeats are joined by `|||` in document order."""
-    count, empty = len(raw_ids), pa.nulls(len(raw_ids), pa.string())
+class Cells(NamedTuple):
+    """The wide table without its gaps, by row. A text is the value and any unit; repeats are joined by `|||`."""
+
+    row: np.ndarray
+    column: np.ndarray
+    text: pa.Array
+
+
+def cells(raw_ids: pa.Array, long: pa.Table, columns: list[str]) -> Cells:
+    long = long.select(["raw_id", "harmonized_name", "unit", "value"]).filter(pc.not_equal(long["harmonized_name"], ""))
     names, place = column(long, "harmonized_name").dictionary_encode(), {name: at for at, name in enumerate(columns)}
-    places = pa.array([place[column_name(name)] if name else -1 for name in names.dictionary.to_pylist()], pa.int64())
-    cell = places.take(names.indices).fill_null(-1).to_numpy() * count
-    cell += pc.index_in(column(long, "raw_id"), raw_ids).to_numpy()
-    order = np.argsort(cell, kind="stable")[np.count_nonzero(cell < 0) :]
+    places = np.array([place[column_name(name)] for name in names.dictionary.to_pylist()], np.int64)
+    rows = pc.index_in(column(long, "raw_id"), raw_ids).to_numpy().astype(np.int64)
+    cell = rows * len(columns) + places[names.indices.to_numpy()]
     values, units = column(long, "value"), column(long, "unit")
     if units.null_count < len(units):
-        values = pc.coalesce(
-            pc.binary_join_element_wise(values, pc.if_else(pc.equal(units, ""), None, units), " "), values
-        )
+        units = pc.if_else(pc.equal(units, ""), None, units)
+        values = pc.coalesce(pc.binary_join_element_wise(values, units, " "), values)
+    order = np.argsort(cell, kind="stable")
     is_first = np.diff(cell[order], prepend=-1) > 0
-    cells = cell[order][is_first]
-    texts = joined(is_first.cumsum() - 1, values.take(order), len(cells))
-    wide, bounds = {"raw_id": raw_ids.cast(pa.int32())}, np.searchsorted(cells, np.arange(len(columns) + 1) * count)
+    row, at = np.divmod(cell[order][is_first], len(columns))
+    return Cells(row, at, joined(is_first.cumsum() - 1, values.take(order), len(row)))
+
+
+def pivot(raw_ids: pa.Array, long: pa.Table, columns: list[str]) -> pa.Table:
+    filled, empty = cells(raw_ids, long, columns), pa.nulls(len(raw_ids), pa.string())
+    by_column = np.argsort(filled.column, kind="stable")
+    bounds = np.searchsorted(filled.column[by_column], np.arange(len(columns) + 1))
+    wide = {"raw_id": raw_ids.cast(pa.int32())} | dict.fromkeys(columns, empty)
     for name, start, end in zip(columns, bounds[:-1], bounds[1:], strict=True):
-        slots = np.full(count, -1)
-        slots[cells[start:end] % count] = np.arange(start, end)
-        wide[name] = pick(texts, slots) if end > start else empty
+        if len(at := by_column[start:end]):
+            slots = np.full(len(raw_ids), -1, np.int32)
+            slots[filled.row[at]] = at
+            wide[name] = pick(filled.text, slots)
     return pa.table(wide)

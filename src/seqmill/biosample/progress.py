@@ -10,7 +10,7 @@ class Progress:
         self._stage, self._total = stage, total
         self._live = sys.stderr.isatty()
         self._started = time.monotonic()
-        self._next = self._started + (0 if self._live else 1)
+        self._next = self._started + (0 if self._live else 5)
         self._done = self._resumed = 0.0
 
     def __enter__(self) -> "Progress":

@@ -32,7 +32,7 @@ from seqmill.biosample.database.layout import (
 from seqmill.biosample.database.swap import swap
 from seqmill.biosample.dataset import Dataset, Part, part_file
 from seqmill.biosample.progress import Progress
-from seqmill.biosample.tables import KINDS, LONG, NOTES, SAMPLES, SCHEMAS, WIDE, Kind
+from seqmill.biosample.tables import KINDS, LONG, METADATA, NOTES, SCHEMAS, WIDE, Kind
 from seqmill.biosample.workers import in_threads
 from seqmill.errors import SeqmillError
 
@@ -185,12 +185,12 @@ class _Build:
 
     def _copy_part(self, kind: Kind, number: int, part: Part, connection: psycopg.Connection) -> dict[str, int]:
         """Gives the rows left out because the database has later updates of their records."""
-        files = part | ({WIDE: part_file(self._tables.folder, WIDE, number)} if kind is SAMPLES else {})
-        tables, outdated = {table: dataset.read(file) for table, file in files.items()}, {}
+        tables, outdated = {table: dataset.read(file) for table, file in part.items()}, {}
         if self._kept and len(ids := update.outdated(connection, kind, tables[kind.main], self._kept)):
             for table, each in tables.items():
                 tables[table] = each.filter(pc.invert(pc.is_in(each[kind.key], ids)))
                 outdated[table] = len(each) - len(tables[table])
+            outdated[WIDE] = outdated.get(METADATA, 0)
         tables = {table: each for table, each in tables.items() if len(each)}
         for table, each in rows.stored(tables, self._name_ids, rows.first_value_id(self._new.number, number)).items():
             rows.copy(connection, self._new[table], each)

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from seqmill.biosample.arrays import column
+from seqmill.biosample import pivot
+from seqmill.biosample.arrays import column, joined
 from seqmill.biosample.database.layout import ATTRIBUTES, CELLS, NAME_COLUMNS, NAMES, TEXTS, VALUES, Generation
-from seqmill.biosample.tables import LONG, METADATA, WIDE
+from seqmill.biosample.tables import LONG, METADATA, SCHEMAS
 
 _NULL, _BETWEEN = "\x01", "\x02"  # XML cannot hold these
 _JSON_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
@@ -67,11 +68,12 @@ def first_value_id(load: int, part: int = 0) -> int:
 
 def stored(tables: dict[str, pa.Table], name_ids: Callable[[pa.Table], pa.Array], value_id: int) -> dict[str, pa.Table]:
     """The rows for each stored table."""
-    rows = {table: each for table, each in tables.items() if table not in (LONG, WIDE)}
+    rows = {table: each for table, each in tables.items() if table != LONG}
     if LONG in tables:
         rows |= _attributes(tables[LONG], name_ids, value_id)
-    if WIDE in tables:
-        rows |= {CELLS: _cells(tables[WIDE]), TEXTS: _texts(tables)}
+    if METADATA in tables:
+        long = tables.get(LONG, SCHEMAS[LONG].empty_table())
+        rows |= {CELLS: _cells(column(tables[METADATA], "raw_id"), long), TEXTS: _texts(tables)}
     return rows
 
 
@@ -94,21 +96,16 @@ def _attributes(long: pa.Table, name_ids: Callable[[pa.Table], pa.Array], first_
     }
 
 
-def _cells(wide: pa.Table) -> pa.Table:
+def _cells(raw_ids: pa.Array, long: pa.Table) -> pa.Table:
     """Each sample's filled cells as a JSON object."""
-    members = [
-        pc.binary_join_element_wise(f'{json.dumps(name)}:"', _escaped(cells), '",', "")
-        for name, cells in zip(wide.column_names[1:], wide.columns[1:], strict=True)
-        if cells.null_count < len(cells)
-    ]
-    opened = pc.binary_join_element_wise(pa.repeat("{", len(wide)), *members, "", null_handling="skip")
-    return pa.table(
-        {"raw_id": wide["raw_id"], "cells": pc.binary_join_element_wise(pc.ascii_rtrim(opened, ","), "}", "")}
-    )
+    columns = pivot.column_names(long["harmonized_name"].unique().to_pylist())
+    cells = pivot.cells(raw_ids, long, columns)
+    keys = pa.array([f'{json.dumps(name)}:"' for name in columns], pa.string()).take(cells.column)
+    members = joined(cells.row, pc.binary_join_element_wise(keys, _escaped(cells.text), '"', ""), len(raw_ids), ",")
+    return pa.table({"raw_id": raw_ids, "cells": pc.binary_join_element_wise("{", members.fill_null(""), "}", "")})
 
 
-def _escaped(texts: pa.ChunkedArray) -> pa.Array:
-    texts = texts.combine_chunks()
+def _escaped(texts: pa.Array) -> pa.Array:
     present = texts.buffers()[2].to_pybytes()
     for character, escape in _JSON_ESCAPES.items():
         if character.encode() in present:
