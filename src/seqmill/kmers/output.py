@@ -43,6 +43,7 @@ def opened(
             yield Output(partial(_write_parquet, folder, coding), kept.__setitem__)
             files = [dataset.Part(dataset.part_name(number), rows) for number, rows in kept.items()]
             about = vars(coding) | {"total": summary.total, "distinct": summary.distinct, "top": summary.top}
+            about["histogram"] = sorted(summary.histogram.items())
             dataset.write_manifest(folder, KIND, schema(coding.qmers), files, about)
     elif os.fspath(path) == "-" or storage.is_pipe(path) or storage.has_extension(path, ".tsv", ".tsv.gz"):
         with parts.joined(path, inputs, engine.settings.tmp_dir) as text:

@@ -57,7 +57,7 @@ def _write_name(reads: _Reads, row: int, text: np.ndarray, to: int) -> int:
     at = 0
     while at < len(comment):
         letter, following = comment[at], comment[min(at + 1, len(comment) - 1)]
-        is_escape = letter == BACKSLASH and at + 1 < len(comment) and (following == LETTER_T or following == BACKSLASH)
+        is_escape = letter == BACKSLASH and at + 1 < len(comment) and (following == LETTER_T) | (following == BACKSLASH)
         text[to] = TAB if is_escape and following == LETTER_T else letter
         at, to = at + 1 + is_escape, to + 1
     return to

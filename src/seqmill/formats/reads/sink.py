@@ -111,14 +111,19 @@ def _write_blocks(folder: str, level: int, produce: Producer, split: Any) -> Pat
     return part
 
 
-def _join(header: Header, level: int, parts: Iterator[Path], output: IO[bytes]) -> None:
+def bam_header(header: Header) -> bytes:
+    """What precedes the records, not compressed."""
     text = bytes(header)
     contigs = (
         struct.pack(f"<i{len(name.encode()) + 1}sI", len(name.encode()) + 1, name.encode(), min(length, 2**32 - 1))
         for name, length in header.contigs
     )
     fields = [b"BAM\x01", struct.pack("<i", len(text)), text, struct.pack("<i", len(header.contigs)), *contigs]
-    output.writelines(bgzf.compress(b"".join(fields), level))
+    return b"".join(fields)
+
+
+def _join(header: Header, level: int, parts: Iterator[Path], output: IO[bytes]) -> None:
+    output.writelines(bgzf.compress(bam_header(header), level))
     for part in parts:
         with part.open("rb") as file:
             shutil.copyfileobj(file, output, 2**20)

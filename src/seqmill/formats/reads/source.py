@@ -3,7 +3,7 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -66,8 +66,16 @@ class Source:
     regions: Sequence[str] = ()
     reference: StrPath | None = None  # to decode CRAM, and for the stages that compare reads with it
 
+    def filtered(self, condition: str | None) -> "Source":
+        return replace(self, where=both(self.where, condition))
+
     def open(self, engine: Engine) -> "OpenReads":
         return OpenReads(self, engine)
+
+
+def both(first: str | None, second: str | None) -> str | None:
+    """Of two SQL conditions, which may end in comments."""
+    return f"({first}\n) AND ({second}\n)" if first and second else first or second
 
 
 class OpenReads:

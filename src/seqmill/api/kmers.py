@@ -1,0 +1,77 @@
+"""Counted k-mers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import fs
+
+from seqmill.api.table import Computed, Scan, Scratch, Stored, Table, anchored
+from seqmill.engine import Engine, Settings
+from seqmill.engine.arrays import numbers
+from seqmill.files import StrPath
+from seqmill.formats import dataset, storage
+
+
+def load_kmers(path: StrPath, *, settings: Settings | None = None) -> "Kmers":
+    """From a dataset that `kmers` wrote."""
+    return Kmers(anchored(path)[0], settings or Settings())
+
+
+class _Part(NamedTuple):
+    number: int
+    name: str
+
+
+@dataclass(frozen=True, repr=False)
+class Kmers(Stored):
+    """`kmer` and `count`, in alphabetical order."""
+
+    path: str
+    settings: Settings
+    scratch: Scratch | None = None
+
+    def count(self) -> int:
+        return sum(part.rows for part in self._dataset.parts)
+
+    def top(self, rows: int = 20) -> Table:
+        """The most frequent; ties in alphabetical order."""
+        best = self._dataset.schema.empty_table()
+        for batch in self.batches():
+            counts = numbers(batch["count"])
+            least = np.partition(counts, -rows)[-rows] if len(counts) > rows > 0 else 0
+            rivals = pa.concat_tables([best, pa.table(batch.filter(counts >= least)).cast(best.schema)])
+            best = rivals.sort_by([("count", "descending")])[:rows]  # a stable sort
+        return Computed.of(best, self.settings)
+
+    def histogram(self) -> Table:
+        """How many `kmers` have each `count`, also those below the least count that was kept."""
+        counts, kmers = np.array(self._dataset.metadata["histogram"], np.int64).reshape(-1, 2).T
+        return Computed.of(pa.table({"count": counts, "kmers": kmers}), self.settings)
+
+    def save(self, path: StrPath) -> None:
+        """As the command writes them: a dataset, or text with no titles."""
+        if not storage.has_extension(path, ".parquet"):
+            return super().save(path)
+        system, source = storage.locate(self.path)
+        with dataset.new_dataset(path, [self.path]) as folder:
+            target_system, target = storage.locate(folder)
+            fs.copy_files(source, target, source_filesystem=system, destination_filesystem=target_system)
+        return None
+
+    @property
+    def _dataset(self) -> dataset.Dataset:
+        return dataset.open_dataset(self.path, "kmers")
+
+    def _scan(self, engine: Engine) -> Scan:
+        stored = self._dataset
+        parts = [_Part(number, part.name) for number, part in enumerate(stored.parts)]
+        return Scan(stored.schema, partial(_read, self.path), parts, [self.path], titled=False)
+
+
+def _read(folder: str, part: _Part) -> Iterator[pa.RecordBatch]:
+    with dataset.open_part(folder, part.name) as file, dataset.blaming(storage.join(folder, part.name)):
+        yield from file.iter_batches(use_threads=False)

@@ -1,0 +1,250 @@
+"""Reads, and all that can be done with them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from seqmill.api.kmers import Kmers
+from seqmill.api.table import Computed, Paths, Scan, Scratch, Stored, Table, anchored, listed
+from seqmill.engine import Engine, Settings, open_engine
+from seqmill.errors import InputError, SeqmillError
+from seqmill.files import StrPath
+from seqmill.formats import storage
+from seqmill.formats.reads import tag_schema
+from seqmill.formats.reads.rows import no_rows, rows_of
+from seqmill.formats.reads.sink import Target
+from seqmill.formats.reads.source import Source, Split
+from seqmill.reads.convert import convert
+from seqmill.reads.plugins import find_plugin, plugin_report
+from seqmill.reads.plugins.definition import as_plugin
+from seqmill.reads.stats.filters import ReadFilter
+from seqmill.reads.stats.report import Report
+
+if TYPE_CHECKING:
+    from seqmill.reads import compare as comparing
+
+
+def load(
+    paths: Paths,
+    columns: Iterable[str] | None = None,
+    where: str | None = None,
+    *,
+    regions: str | Iterable[str] = (),
+    reference: StrPath | None = None,
+    settings: Settings | None = None,
+) -> "Reads":
+    """Reads from a file, a list or a glob, in any format. `where` is SQL; regions are like `chr1:100-200`, 1-based."""
+    source = Source(anchored(paths), where, listed(regions), reference and anchored(reference)[0])
+    reads = Reads(source, settings or Settings())
+    return reads if columns is None else reads.select(*listed(columns))
+
+
+@dataclass(frozen=True, repr=False)
+class Reads(Stored):
+    """Each method leaves these as they are. Stages are imported late, since each loads kernels of its own."""
+
+    source: Source
+    settings: Settings
+    columns: Sequence[str] | None = None
+    scratch: Scratch | None = None
+
+    def where(self, condition: str) -> "Reads":
+        """Only those that also meet this SQL condition, which may name any column."""
+        return replace(self, source=self.source.filtered(condition))
+
+    def region(self, *regions: str) -> "Reads":
+        """Only those that overlap any of these."""
+        if self.source.regions:
+            raise SeqmillError("these reads are limited to regions already; name all regions at once")
+        return replace(self, source=replace(self.source, regions=regions))
+
+    def select(self, *columns: str) -> "Reads":
+        """The columns of the table, such as `start` and `tags.NM`. Stages still read whichever they need."""
+        no_rows(columns)
+        return replace(self, columns=columns)
+
+    @property
+    def header(self) -> str:
+        """In SAM's form."""
+        with open_engine(self.settings) as engine:
+            return self.source.open(engine).header.text
+
+    def count(self) -> int:
+        from seqmill.reads.stats.view import count_reads
+
+        with open_engine(self.settings) as engine:
+            return count_reads(self.source, engine)
+
+    def save(self, path: StrPath) -> None:
+        """In any format of `seqmill convert`; or, if columns were selected, those as `seqmill view` writes them."""
+        from seqmill.reads.stats.view import view
+
+        if self.columns:
+            Computed(partial(view, self.source, columns=self.columns, with_header=True), self.settings).save(path)
+            return
+        with open_engine(self.settings) as engine:
+            convert(self.source, Target(path, self.source.reference), engine)
+
+    def preprocess(
+        self,
+        output: StrPath | None = None,
+        *,
+        sort: bool = False,
+        mark_duplicates: bool = False,
+        realign: bool = False,
+        recalibrate: bool = False,
+        known_sites: Paths = (),
+        **options: Any,
+    ) -> "Reads":
+        """Run these steps now, in one pass, into `output` or a temporary dataset. Options are the command's."""
+        from seqmill.reads.preprocess.pipeline import preprocess
+        from seqmill.reads.preprocess.steps import Steps
+
+        options |= {"realign": realign, "recalibrate": recalibrate, "known_sites": listed(known_sites)}
+        steps, (path, scratch) = Steps(sort=sort, mark_duplicates=mark_duplicates, **options), self._place(output)
+        with open_engine(self.settings) as engine:
+            preprocess(self.source, Target(path, self.source.reference), steps, engine)
+        return Reads(Source(anchored(path), reference=self.source.reference), self.settings, self.columns, scratch)
+
+    def kmers(
+        self,
+        k: int = 21,
+        output: StrPath | None = None,
+        *,
+        canonical: bool = False,
+        qmers: bool = False,
+        min_count: float = 0,
+    ) -> Kmers:
+        """Count now, into the dataset `output` or a temporary one."""
+        from seqmill.kmers import count_kmers
+
+        path, scratch = self._place(output)
+        if not storage.has_extension(path, ".parquet"):
+            raise InputError(path, "is not named .parquet; for text, save the result")
+        with open_engine(self.settings) as engine:
+            count_kmers(self.source, path, engine, k=k, canonical=canonical, qmers=qmers, min_count=min_count)
+        return Kmers(anchored(path)[0], self.settings, scratch)
+
+    def flagstat(self) -> Table:
+        from seqmill.reads.stats.flagstat import flagstat
+
+        return self._computed(lambda engine: flagstat(self.source, engine))
+
+    def depth(
+        self,
+        *others: "Reads",
+        runs: bool = False,
+        window: int | None = None,
+        over: StrPath | None = None,
+        sites: StrPath | None = None,
+        zeros: bool = False,
+        min_mapq: int = 0,
+        min_base_quality: int = 0,
+        deletions: bool = False,
+        overlaps_once: bool = False,
+    ) -> Table:
+        """At each base; or in `runs`, in windows, `over` a BED file or at a VCF's `sites`. `others` are more samples."""
+        from seqmill.reads.stats import depth as forms
+
+        if sum(map(bool, (runs, window is not None, over, sites))) > 1:
+            raise SeqmillError("choose one of runs, window, over and sites")
+        counting = forms.Counting(ReadFilter(min_mapq=min_mapq), min_base_quality, 0, deletions, overlaps_once)
+
+        def call(engine: Engine) -> Any:
+            sources = [reads.source for reads in (self, *others)]
+            if window is not None:
+                return forms.depth_in_windows(sources, window, engine, counting)
+            if over:
+                return forms.depth_over_bed(sources, over, engine, counting)
+            if sites:
+                return forms.depth_at_sites(sources, sites, engine, counting)
+            return (forms.depth_runs if runs else forms.depth)(sources, engine, counting, zeros=zeros)
+
+        return self._computed(call)
+
+    def pileup(
+        self,
+        *others: "Reads",
+        bed: StrPath | None = None,
+        min_mapq: int = 0,
+        min_base_quality: int = 13,
+        orphans: bool = False,
+        overlaps_once: bool = True,
+    ) -> Table:
+        """Counts of bases and indels by position and strand; of mismatches too, if the reads have a reference."""
+        from seqmill.reads.stats.pileup import Counting, pileup
+
+        counting = Counting(ReadFilter(min_mapq=min_mapq), min_base_quality, orphans, overlaps_once)
+        return self._computed(lambda engine: pileup([r.source for r in (self, *others)], engine, counting, bed=bed))
+
+    def tags(self, *values: str) -> Table:
+        """How many reads have each tag, and each value of the tags named."""
+        from seqmill.reads.stats.tags import tags
+
+        return self._computed(lambda engine: tags(self.source, engine, values))
+
+    def contigs(self, *, counts: bool = False) -> Table:
+        from seqmill.reads.stats.contigs import contigs
+
+        return self._computed(lambda engine: contigs(self.source, engine, counts=counts))
+
+    def compare(self, other: "Reads", *metrics: str) -> "Comparison":
+        """With another run over the same reads, now, by these metrics or all."""
+        from seqmill.reads.compare import compare
+
+        with open_engine(self.settings) as engine:
+            return Comparison(compare(self.source, other.source, engine, metrics), self.settings)
+
+    def find_reads(self, other: "Reads", condition: str) -> Table:
+        """Those that differ in another run in a given way, such as `positions!=0`."""
+        from seqmill.reads.compare import find_reads
+
+        return self._computed(lambda engine: find_reads(self.source, other.source, condition, engine))
+
+    def run(self, plugin: str | Callable[..., Any], /, **arguments: Any) -> Table:
+        """A plugin, by name or as a function. One that names no columns gets those that were selected."""
+        found = find_plugin(plugin) if isinstance(plugin, str) else as_plugin(plugin)
+        return self._computed(lambda engine: plugin_report(found, self.source, engine, arguments, self.columns))
+
+    def _computed(self, call: Callable[[Engine], Any]) -> Table:
+        """The call refers to these reads, which keeps a temporary dataset of theirs."""
+        return Computed(call, self.settings)
+
+    def _place(self, output: StrPath | None) -> tuple[StrPath, Scratch | None]:
+        if output:
+            return output, None
+        scratch = Scratch(self.settings, "result.parquet")
+        return scratch.path, scratch
+
+    def _scan(self, engine: Engine) -> Scan:
+        reads = self.source.open(engine)
+        return Scan(no_rows(self.columns).schema, partial(_read, self.columns), reads.splits(), reads.paths)
+
+    def _joined(self, batches: Sequence[pa.RecordBatch]) -> pa.Table:
+        """Each batch has the fields for its own tags, whose names may clash with another's."""
+        if (at := batches[0].schema.get_field_index("tags")) >= 0:
+            tags = {column for batch in batches for column in tag_schema.columns_in(batch[at].type)}
+            batches = [batch.set_column(at, "tags", tag_schema.widened(batch[at], tags)) for batch in batches]
+        return super()._joined(batches)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Table):
+    """A row for each metric, with how many of its values show that the two runs agree."""
+
+    result: "comparing.Comparison"
+    settings: Settings
+
+    def histogram(self, metric: str) -> Table:
+        return Computed.of(self.result.histogram(metric), self.settings)
+
+    def _report(self, engine: Engine) -> AbstractContextManager[Report]:
+        return Computed.of(self.result.table(), self.settings)._report(engine)
+
+
+def _read(columns: Sequence[str] | None, split: Split) -> Iterator[pa.RecordBatch]:
+    return (rows_of(chunk, columns) for chunk in split.chunks())

@@ -1,0 +1,30 @@
+"""SQL over a project's results, datasets, and tables in memory."""
+
+import os
+from typing import Any
+
+from seqmill.api.kmers import Kmers
+from seqmill.api.table import Computed, Table
+from seqmill.engine import Settings
+from seqmill.errors import SeqmillError
+from seqmill.files import StrPath
+from seqmill.reads.plugins.run import whole_numbers
+
+
+def sql(query: str, project: StrPath = ".", /, **tables: Any) -> Table:
+    """Run DuckDB's SQL now, on the project's tables and on `tables`: datasets by path, our tables, or data frames."""
+    import duckdb
+
+    from seqmill.project.sql import connect
+
+    given = {name: table.path if isinstance(table, Kmers) else table for name, table in tables.items()}
+    paths = {name: table for name, table in given.items() if isinstance(table, str | os.PathLike)}
+    try:
+        with connect(project, paths) as connection:
+            for name in given.keys() - paths.keys():
+                connection.register(name, given[name].to_arrow() if isinstance(given[name], Table) else given[name])
+            if (result := connection.sql(query)) is None:
+                result = connection.sql("SELECT true AS done")
+            return Computed.of(whole_numbers(result).to_arrow_table(), Settings())
+    except duckdb.Error as error:
+        raise SeqmillError(str(error).strip()) from None

@@ -1,0 +1,185 @@
+"""Rows that are computed when they are taken, and the forms in which they can be taken."""
+
+import html
+import itertools
+import os
+import shutil
+import tempfile
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from seqmill.engine import Engine, Settings, open_engine
+from seqmill.errors import InputError
+from seqmill.files import StrPath
+from seqmill.formats import storage
+from seqmill.reads.stats.report import Report
+from seqmill.reads.stats.streaming import stream
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+
+ROWS_SHOWN, WIDEST_CELL = 20, 40
+
+Paths = StrPath | Iterable[StrPath]
+
+
+def listed(values: Any) -> tuple[Any, ...]:
+    """One name or path, or several."""
+    return (values,) if isinstance(values, str | os.PathLike) else tuple(values)
+
+
+def anchored(paths: Paths) -> tuple[str, ...]:
+    """The files that the paths and patterns mean now, whatever folder the program moves to before it reads them."""
+    found = storage.expand(os.path.expanduser(path) for path in listed(paths))  # noqa: PTH111 (Path would spoil a URL)
+    for path in itertools.filterfalse(storage.is_pipe, found):
+        storage.info(path)
+    return tuple(path if path == "-" or storage.is_url(path) else storage.locate(path)[1] for path in found)
+
+
+class Scratch:
+    """A place for a stage's result, which lasts as long as anything refers to this."""
+
+    def __init__(self, settings: Settings, name: str) -> None:
+        folder = tempfile.mkdtemp(dir=settings.tmp_dir, prefix="seqmill-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.path = f"{folder}/{name}"
+
+
+class Table(ABC):
+    """Nothing is read until rows are taken, and each taking reads anew."""
+
+    settings: Settings
+
+    @abstractmethod
+    def _report(self, engine: Engine) -> AbstractContextManager[Report]: ...
+
+    def batches(self) -> Generator[pa.RecordBatch, None, None]:
+        """In order and in bounded memory. There is at least one, which may be empty."""
+        with open_engine(self.settings) as engine, self._report(engine) as report:
+            batches = iter(report.batches())
+            try:
+                yield next(
+                    batches, pa.record_batch([pa.nulls(0, field.type) for field in report.schema], report.schema)
+                )
+                yield from batches
+            finally:  # its tasks end before the engine does
+                getattr(batches, "close", lambda: None)()
+
+    def to_arrow(self) -> pa.Table:
+        return self._joined(list(self.batches()))
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        return self.to_arrow().to_pandas()
+
+    def to_polars(self) -> "polars.DataFrame":
+        import polars
+
+        return polars.DataFrame(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Lets DuckDB, Polars and the like take this as it is."""
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def head(self, rows: int = ROWS_SHOWN) -> "Table":
+        """The first rows; reading stops there."""
+        taken, missing = [], rows
+        with closing(self.batches()) as batches:
+            for batch in batches:
+                taken.append(batch[: max(missing, 0)])
+                if (missing := missing - batch.num_rows) <= 0:
+                    break
+        return Computed.of(self._joined(taken), self.settings)
+
+    def count(self) -> int:
+        return sum(batch.num_rows for batch in self.batches())
+
+    def save(self, path: StrPath) -> None:
+        """As .parquet, or as text in the form that the command writes."""
+        if os.fspath(path) != "-" and not storage.has_extension(path, ".parquet", ".tsv", ".txt", ".bed", ".gz"):
+            raise InputError(path, "is not named like a table: .parquet, .tsv or .tsv.gz")
+        with open_engine(self.settings) as engine, self._report(engine) as report:
+            report.write(path)
+
+    def _joined(self, batches: Sequence[pa.RecordBatch]) -> pa.Table:
+        return pa.concat_tables([pa.table(batch) for batch in batches], promote_options="permissive")
+
+    def _cells(self) -> list[list[str]]:
+        """The titles and the first rows; then dots if there are more."""
+        table = self.head(ROWS_SHOWN + 1).to_arrow()
+        rows = zip(*(column.to_pylist()[:ROWS_SHOWN] for column in table.columns), strict=True)
+        more = [["…"] * table.num_columns] if table.num_rows > ROWS_SHOWN else []
+        return [table.column_names, *([_cell(value) for value in row] for row in rows), *more]
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+    def _repr_html_(self) -> str:
+        titles, *rows = ([html.escape(cell) for cell in row] for row in self._cells())
+        body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
+        return f"<table><thead><tr><th>{'</th><th>'.join(titles)}</th></tr></thead><tbody>{body}</tbody></table>"
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict):
+        value = " ".join(f"{name}:{item}" for name, item in value.items() if item is not None)
+    text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+    return text if len(text) <= WIDEST_CELL else text[: WIDEST_CELL - 1] + "…"
+
+
+@dataclass(frozen=True, repr=False)
+class Computed(Table):
+    """The result of one library call."""
+
+    call: Callable[[Engine], Report | AbstractContextManager[Report]]
+    settings: Settings
+
+    @classmethod
+    def of(cls, table: pa.Table, settings: Settings) -> "Computed":
+        return cls(lambda _: Report.of_table(table.schema, table.to_batches, []).titled(table.column_names), settings)
+
+    @contextmanager
+    def _report(self, engine: Engine) -> Iterator[Report]:
+        made = self.call(engine)
+        with nullcontext(made) if isinstance(made, Report) else made as report:
+            yield report
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Stored rows as an engine reads them. `read` and the splits pickle."""
+
+    schema: pa.Schema
+    read: Callable[[Any], Iterable[pa.RecordBatch]]
+    splits: Iterable[Any]  # each has a `number`
+    inputs: Sequence[StrPath]
+    titled: bool = True  # as text
+
+
+class Stored(Table):
+    """Rows of files, which tasks read side by side."""
+
+    @abstractmethod
+    def _scan(self, engine: Engine) -> Scan: ...
+
+    @contextmanager
+    def _report(self, engine: Engine) -> Iterator[Report]:
+        scan = self._scan(engine)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            return (batch for (batch,) in stream(engine, "load", partial(_read, scan.read), scan.splits))
+
+        yield Report.of_table(scan.schema, batches, scan.inputs).titled(scan.schema.names * scan.titled)
+
+
+def _read(read: Callable[[Any], Iterable[pa.RecordBatch]], split: Any) -> Iterator[tuple[pa.RecordBatch]]:
+    return ((batch,) for batch in read(split) if batch.num_rows)

@@ -1,0 +1,126 @@
+"""Running a plugin: its function on each batch, side by side; then its results joined, or combined."""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import IO, Any
+
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.errors import InputError
+from seqmill.files import StrPath
+from seqmill.formats import storage
+from seqmill.formats.reads.rows import no_rows, rows_of
+from seqmill.formats.reads.source import Source, Split
+from seqmill.reads.plugins.definition import Plugin, blaming, find_plugin
+from seqmill.reads.stats.report import Report
+from seqmill.reads.stats.streaming import stream
+
+NO_COLUMNS = pa.schema([])
+
+
+def run_plugin(
+    name: str, source: Source, output: StrPath, engine: Engine, arguments: Mapping[str, Any] | None = None
+) -> None:
+    """Write the result as Parquet, or as text with the columns' titles; `-` is the standard output."""
+    if os.fspath(output) != "-" and not storage.has_extension(output, ".parquet", ".tsv", ".tsv.gz", ".txt"):
+        raise InputError(output, "is not named like a table: .parquet, .tsv or .tsv.gz")
+    with plugin_report(find_plugin(name), source, engine, arguments or {}) as report:
+        try:
+            report.write(output)
+        except pa.ArrowNotImplementedError as error:
+            raise InputError(output, f"cannot hold the plugin's columns: {error}") from None
+
+
+@contextmanager
+def plugin_report(
+    plugin: Plugin, source: Source, engine: Engine, arguments: Mapping[str, Any], columns: Sequence[str] | None = None
+) -> Iterator[Report]:
+    """`columns` are for a plugin that names none. Results wait on disk, since a later one may widen a column's type."""
+    columns = plugin.columns or columns
+    arguments, nothing = plugin.checked(arguments), no_rows(columns)
+    reads = source.filtered(plugin.where).open(engine)
+    results = stream(engine, f"plugin {plugin.name}", partial(_apply, plugin, columns, arguments), reads.splits())
+    with tempfile.TemporaryFile(dir=engine.settings.tmp_dir) as spool:
+        schema = _spooled((table for (table,) in results), spool, plugin)
+        if not schema.names:  # no read was selected; the function may still say what its columns are
+            with suppress(Exception):
+                schema = _as_table(plugin(nothing, **arguments)).schema
+        batches = partial(_unspooled, spool, schema)
+        if plugin.combine and schema.names:
+            combined = _combined(plugin, pa.RecordBatchReader.from_batches(schema, batches()), engine)
+            schema, batches = combined.schema, combined.to_batches
+        yield Report.of_table(schema, batches, [*reads.paths, plugin.file]).titled(schema.names)
+
+
+def _apply(
+    plugin: Plugin, columns: Sequence[str] | None, arguments: Mapping[str, Any], split: Split
+) -> Iterator[tuple[pa.Table]]:
+    for chunk in split.chunks():
+        batch = rows_of(chunk, columns)
+        with blaming(plugin.file):
+            table = _as_table(plugin(batch, **arguments))
+        yield (table,)
+
+
+def _as_table(result: Any) -> pa.Table:
+    if result is None:
+        return NO_COLUMNS.empty_table()
+    if isinstance(result, list) and all(isinstance(row, dict) for row in result):
+        return pa.Table.from_struct_array(pa.array(result)) if result else NO_COLUMNS.empty_table()
+    if isinstance(result, dict):
+        is_row = not any(hasattr(value, "__len__") and not isinstance(value, str) for value in result.values())
+        return pa.Table.from_pylist([result]) if is_row else pa.table(result)
+    if hasattr(result, "iloc") and hasattr(result, "columns"):  # pandas; only a named index is data
+        return pa.Table.from_pandas(result.reset_index() if any(result.index.names) else result, preserve_index=False)
+    if hasattr(result, "to_arrow"):  # Polars; its stream has string views, which few of Arrow's functions take
+        result = result.to_arrow()
+    if not hasattr(result, "__arrow_c_stream__") or isinstance(result, pa.ChunkedArray):
+        raise TypeError(f"it returned {type(result).__name__}, not a table, data frame, dict or list of dicts")
+    return pa.table(result)
+
+
+def _spooled(tables: Iterable[pa.Table], spool: IO[bytes], plugin: Plugin) -> pa.Schema:
+    """Returns the schema that fits them all."""
+    schema = NO_COLUMNS
+    for table in tables:
+        try:
+            schema = pa.unify_schemas([schema, table.schema], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise InputError(plugin.file, f"the results of {plugin.name} do not fit one table: {error}") from None
+        if table.num_rows:
+            pickle.dump(table, spool, pickle.HIGHEST_PROTOCOL)
+    return pa.schema(field.with_nullable(True) for field in schema)
+
+
+def _unspooled(spool: IO[bytes], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    end = spool.seek(0, os.SEEK_END)
+    spool.seek(0)
+    while spool.tell() < end:
+        tables = [schema.empty_table(), pickle.load(spool)]
+        yield from pa.concat_tables(tables, promote_options="permissive").cast(schema).to_batches()
+
+
+def _combined(plugin: Plugin, rows: pa.RecordBatchReader, engine: Engine) -> pa.Table:
+    with blaming(plugin.file):
+        if callable(plugin.combine):
+            return _as_table(plugin.combine(rows.read_all()))
+        import duckdb
+
+        with tempfile.TemporaryDirectory(dir=engine.settings.tmp_dir, prefix="seqmill-") as spill:
+            limits = {"threads": 1, "memory_limit": f"{engine.memory}B", "temp_directory": spill}
+            with duckdb.connect(config={"autoinstall_known_extensions": False, **limits}) as connection:
+                connection.from_arrow(rows).create("rows")  # a stream could be read only once
+                return whole_numbers(connection.sql(str(plugin.combine))).to_arrow_table()
+
+
+def whole_numbers(relation: Any) -> Any:
+    """DuckDB's sums of integers have 128 bits, which Arrow would show as decimals."""
+    casts = ("::BIGINT" * (kind.id == "hugeint") for kind in relation.types)
+    names = (name.replace('"', '""') for name in relation.columns)
+    pairs = enumerate(zip(casts, names, strict=True), 1)
+    return relation.project(", ".join(f'#{number}{cast} AS "{name}"' for number, (cast, name) in pairs))
