@@ -1,0 +1,69 @@
+"""The routes behind the guard, and how a refusal is told: as JSON under /api/, else as a page."""
+
+from collections.abc import Callable
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import psycopg
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from seqmill import __version__, report
+from seqmill.errors import SeqmillError
+from seqmill.web import api, pages
+from seqmill.web.errors import Conflict, NotFound, StaleEdit
+from seqmill.web.guard import Guard
+
+# Found without importing its package, which would start IPython.
+_IGV = Path(str(distribution("igv-notebook").locate_file("igv_notebook/js/igv.iife.js")))
+
+
+def create_app(workbench: api.Workbench, token: str, lifespan: Callable[[Any], Any]) -> Guard:
+    app = FastAPI(
+        title="seqmill workbench",
+        version=__version__,
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # these two pages load scripts from the internet
+        redoc_url=None,
+        lifespan=lifespan,
+    )
+    app.state.workbench = workbench
+    app.include_router(api.router)
+    app.include_router(pages.router, include_in_schema=False)
+    app.add_api_route("/static/igv.js", lambda: FileResponse(_IGV), include_in_schema=False)
+    app.add_api_route("/static/base.css", lambda: FileResponse(report.BASE_STYLE), include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (SeqmillError, RequestValidationError, HTTPException, psycopg.OperationalError, duckdb.IOException):
+        app.add_exception_handler(kind, lambda request, error: _refusal(request, *_explained(error)))
+    app.add_exception_handler(StaleEdit, _stale_edit)
+    return Guard(app, token, _refusal)
+
+
+def _explained(error: Exception) -> tuple[int, str]:
+    match error:
+        case RequestValidationError():
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
+            return 400, f"{place}: {fault['msg'].removeprefix('Value error, ')}"
+        case HTTPException():
+            return error.status_code, error.detail
+        case psycopg.OperationalError():
+            return 503, f"PostgreSQL does not answer: {str(error).splitlines()[0]}"
+        case duckdb.IOException():
+            return 503, f"the results cannot be read now, perhaps because the workflow is writing them: {error}"
+    return 404 if isinstance(error, NotFound) else 409 if isinstance(error, Conflict) else 400, str(error)
+
+
+def _stale_edit(_: Request, error: Any) -> Response:
+    return JSONResponse({"error": str(error), "version": error.version}, 409)
+
+
+def _refusal(request: Request, status: int, message: str) -> Response:
+    if "/api/" in request.scope["path"]:
+        return JSONResponse({"error": message}, status)
+    return pages.refusal(request, status, message)

@@ -1,0 +1,28 @@
+"""The kinds of value that requests are made of."""
+
+import getpass
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+Name = Annotated[str, StringConstraints(max_length=2000, pattern=r"^[^\x00]*$")]  # PostgreSQL's text holds no NUL
+Line = Annotated[Name, AfterValidator(lambda text: re.sub(r"[\s\x00-\x1f\x7f]+", " ", text).strip())]
+Number = Annotated[int, Field(ge=0, lt=2**53)]
+PageNumber = Annotated[int, Field(ge=1, le=10**9)]
+
+PAGE_ROWS = 50
+
+
+class Strict(BaseModel):
+    """A misspelt key is refused, and not taken for a wish for the default."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Signed(Strict):
+    author: Line = Field("", description="Who is asking; by default, the account that runs the server.")
+
+    @property
+    def by(self) -> str:
+        return self.author or getpass.getuser()

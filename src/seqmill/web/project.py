@@ -1,0 +1,56 @@
+"""The project's config as it stands now, and where the workflow leaves its results."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seqmill.errors import InputError, SeqmillError
+from seqmill.files import StrPath
+from seqmill.project import CONFIG, schema
+from seqmill.project.branches.biosample import LOADED
+from seqmill.search.named import NamedSearch
+
+SEARCH = Path("results/search")
+READS = Path("results/reads")
+REPORT = Path("results/report.html")
+BIOSAMPLES = Path(LOADED)
+RECORD = Path("results/provenance/run.json")
+OWN = Path("workbench")  # no rule writes here
+
+
+def enter(folder: StrPath) -> None:
+    if not Path(folder, CONFIG).is_file():
+        raise InputError(folder, f"is not a project, since it has no {CONFIG}: name one with -d")
+    os.chdir(folder)
+    config()
+
+
+def config() -> dict[str, Any]:
+    """With defaults filled in. A branch that is off is absent."""
+    return _config(Path(CONFIG).resolve(), Path(CONFIG).stat().st_mtime_ns)
+
+
+@lru_cache(1)
+def _config(path: Path, _modified: int) -> dict[str, Any]:
+    schema.check_syntax(CONFIG)
+    given = schema.validated(yaml.safe_load(path.read_bytes()), "config", source=CONFIG)
+    given.setdefault("workbench", {})
+    for name in ("search", "biosample", "workbench"):
+        if isinstance(section := given.pop(name, None), dict):
+            given[name] = schema.validated(section, name, source=CONFIG, at=[name])
+    return given
+
+
+def searches() -> dict[str, NamedSearch]:
+    entries = config().get("search", {}).get("searches", {})
+    return {name: NamedSearch.from_config(name, settings) for name, settings in entries.items()}
+
+
+def search(name: str) -> NamedSearch:
+    """A task names its search, and only the config says what that runs."""
+    if name not in (known := searches()):
+        raise SeqmillError(f"{CONFIG} has no search called {name!r}; it has {', '.join(known) or 'none'}")
+    return known[name]

@@ -1,0 +1,157 @@
+"""A row for each sequence, in memory, so that filters answer at once.
+
+It is a cache: rebuilt when the workflow's tables change, and patched wherever PostgreSQL has a later stamp, whichever
+server or worker wrote there.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+
+from seqmill.machine import cores
+from seqmill.search import tables
+from seqmill.web.errors import NotFound
+from seqmill.web.fields import PAGE_ROWS
+from seqmill.web.sequences import results
+from seqmill.web.sequences.filters import Filter
+from seqmill.web.sequences.results import Findings, rows
+from seqmill.web.store import Row, Store
+
+_AUTOMATIC = [name for name in tables.ANNOTATION.names if name not in ("number", "query_id", "length")]
+_CORRECTIONS = pa.schema(
+    dict.fromkeys(("query_id", "name", "description", "best_homolog"), pa.string())
+    | {"rating": pa.int32(), "tags": pa.list_(pa.string()), "reviewed": pa.bool_(), "version": pa.int32()}
+)
+_LISTED = f"""
+    with automatic as (
+        select a.number, a.query_id, a.length,
+            {", ".join(f"if(o.query_id is null, a.{name}, o.{name}) as {name}" for name in _AUTOMATIC)}
+        from annotation a left join overrides o on o.query_id = a.query_id {{where}}
+    ), shown as (
+        select a.number, a.query_id as id,
+            coalesce(c.name, a.best_hit_description, a.best_hit) as name,
+            coalesce(c.description, a.description) as description,
+            coalesce(c.best_homolog, a.best_hit) as best_homolog,
+            c.rating, coalesce(c.tags, []) as tags, coalesce(c.reviewed, false) as reviewed,
+            coalesce(c.name, c.description, c.best_homolog) is not null as corrected,
+            coalesce(c.version, 0) as version, g.group_id as "group",
+            a.* exclude (number, query_id, description), a.description as header_description
+        from automatic a
+        left join corrections c on c.query_id = a.query_id
+        left join groups g on g.query_id = a.query_id
+    )
+    select *, lower(concat_ws(' ',
+        id, name, description, best_homolog, "group", array_to_string(tags || domains, ' ')
+    )) as words from shown
+"""
+_GROUPS = "create or replace table groups as select query_id, min(group_id) as group_id from alignments group by 1"
+_SUGGESTIONS = 300
+
+
+class Listing:
+    def __init__(self, store: Store, spill: str) -> None:
+        self._store = store
+        self._database = duckdb.connect(
+            config={"memory_limit": "2GB", "threads": min(4, cores()), "temp_directory": spill}
+        )
+        self._lock = threading.Lock()
+        self._state: results.State | None = None
+        self._stamp = 0
+        self._overview: Row | None = None
+
+    @contextmanager
+    def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """On `listed` and the workflow's tables, all up to date."""
+        with self._lock, self._database.cursor() as cursor:
+            self._refresh(cursor)
+        with self._database.cursor() as cursor:
+            yield cursor
+
+    def page(self, wanted: Filter, page: int = 1, size: int = PAGE_ROWS) -> Row:
+        condition, values = wanted.condition()
+        with self.cursor() as cursor:
+            # Only the keys are sorted, so that the last page costs little more than the first.
+            numbers = cursor.sql(f"select number from listed where {condition} order by {wanted.order}", params=values)
+            found = numbers.to_arrow_table()["number"]
+            chosen = ", ".join(map(str, found.slice((page - 1) * size, size).to_pylist())) or "null"
+            listed = rows(
+                cursor, f"select * exclude (words) from listed where number in ({chosen}) order by {wanted.order}"
+            )
+        return {"total": len(found), "page": page, "size": size, "sequences": listed}
+
+    def overview(self) -> Row:
+        """Counts over all sequences, and the commonest tags and domains."""
+        with self.cursor() as cursor, self._lock:
+            if self._overview is None:
+                labels = ", ".join(
+                    f"count() filter (label = '{name}') as {name}" for name in ("good", "weak", "no_homolog")
+                )
+                overview = rows(
+                    cursor, f"select count() as total, {labels}, count() filter (reviewed) as reviewed from listed"
+                )[0]
+                for column in ("tags", "domains"):
+                    commonest = f"""select name from (select unnest({column}) as name from listed)
+                        group by name order by count() desc, name limit {_SUGGESTIONS}"""
+                    overview[column] = [name for (name,) in cursor.execute(commonest).fetchall()]
+                self._overview = overview
+            return self._overview
+
+    def record(self, query_id: str) -> Row:
+        """One row, with its sequence."""
+        with self.cursor() as cursor:
+            for record in rows(cursor, "select * exclude (words) from listed where id = ?", [query_id]):
+                text = "select sequence, md5(sequence) as sequence_md5 from queries where number = ? and query_id = ?"
+                for sequence in rows(cursor, text, [record["number"], query_id]):
+                    return record | sequence
+        raise NotFound(f"the results have no sequence called {query_id!r}")
+
+    def findings(self, record: Row) -> Row:
+        with self.cursor() as cursor:
+            findings = Findings(cursor, self._store, [record["id"]])
+            hits, domains = findings.of_one("hits"), findings.of_one("domains")
+        return {"hits": hits, "domain_hits": domains, "alignment": self.alignment(record)}
+
+    def alignment(self, record: Row) -> list[Row]:
+        with self.cursor() as cursor:
+            return rows(cursor, "select query_id, aligned from alignments where group_id = ?", [record["group"]])
+
+    def _refresh(self, cursor: duckdb.DuckDBPyConnection) -> None:
+        state, stamp = results.state(), self._store.rows("SELECT stamp FROM about")[0]["stamp"]
+        is_new = state != self._state
+        if not is_new and stamp == self._stamp:
+            return
+        since = 0 if is_new else self._stamp
+        changed = (
+            "SELECT query_id FROM corrections WHERE stamp > %s UNION SELECT query_id FROM searched WHERE stamp > %s"
+        )
+        ids = self._store.table(pa.schema({"id": pa.string()}), changed, since, since)
+        cursor.begin()
+        if is_new:
+            results.attach(cursor, state)
+            cursor.execute(_GROUPS)
+        self._register_layers(cursor, ids["id"].to_pylist())
+        if is_new:
+            cursor.execute(f"create or replace table listed as {_LISTED.format(where='')} order by number")
+        else:
+            cursor.register("changed", ids)
+            cursor.execute("delete from listed where id in (from changed)")
+            cursor.execute(f"insert into listed {_LISTED.format(where='where a.query_id in (from changed)')}")
+        cursor.commit()
+        self._state, self._stamp, self._overview = state, stamp, None
+
+    def _register_layers(self, cursor: duckdb.DuckDBPyConnection, ids: Sequence[str]) -> None:
+        """`overrides` replaces rows of the workflow's annotation, and `corrections` single fields."""
+        stored = self._store.rows("SELECT * FROM corrections WHERE query_id = ANY(%s)", ids)
+        reviewed = {row["query_id"]: row["reviewed_annotation"] for row in stored if row["reviewed"]}
+        kept = pa.Table.from_pylist([row | {"query_id": name} for name, row in reviewed.items()], tables.ANNOTATION)
+        updated = Findings(cursor, self._store, [name for name in ids if name not in reviewed]).annotation()
+        cursor.register("overrides", pa.concat_tables([kept, updated]))
+        cursor.register("corrections", pa.Table.from_pylist(stored, _CORRECTIONS))
+
+
+def automatic(record: Row) -> Row:
+    """A listed row's automatic annotation, under the workflow's names."""
+    return {name: record[name] for name in _AUTOMATIC} | {"description": record["header_description"]}

@@ -1,0 +1,129 @@
+"""The search branch's tables, with what tasks have found since."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from seqmill.search import annotation, tables
+from seqmill.web import project
+from seqmill.web.store import Row, Store
+
+SCHEMAS = {
+    "queries": tables.QUERIES,
+    "annotation": tables.ANNOTATION,
+    "hits": tables.HITS,
+    "domains": tables.DOMAINS,
+    "reciprocal": tables.RECIPROCAL,
+    "alignments": tables.ALIGNMENTS,
+}
+_SEARCHED = pa.schema({"query_id": pa.string(), "search": pa.string(), "task": pa.int64(), "md5": pa.string()})
+
+State = dict[str, tuple[int, int]]
+
+
+def path(table: str) -> Path:
+    return project.SEARCH / f"{table}.parquet"
+
+
+def state() -> State:
+    """The time and inode of each table that is there now. A rerun deletes them and writes them anew."""
+    found = {}
+    for table in SCHEMAS:
+        try:
+            status = path(table).stat()
+            found[table] = status.st_mtime_ns, status.st_ino
+        except FileNotFoundError:
+            pass
+    return found
+
+
+def attach(database: duckdb.DuckDBPyConnection, present: State) -> None:
+    """A view for each table, empty where there is no file."""
+    for table, schema in SCHEMAS.items():
+        if table in present:
+            database.execute(f"create or replace view {table} as from '{path(table)}'")
+        else:
+            database.register("nothing_yet", schema.empty_table())
+            database.execute(f"create or replace table no_{table} as from nothing_yet")
+            database.execute(f"create or replace view {table} as from no_{table}")
+
+
+def rows(cursor: duckdb.DuckDBPyConnection, query: str, values: object = None) -> list[Row]:
+    return cursor.sql(query, params=values).to_arrow_table().to_pylist()
+
+
+class Findings:
+    """Some sequences' hits and domains. For each search, the later of the workflow's and a task's count.
+
+    A task's results are dropped once the sequence of that name is no longer the one that it searched with.
+    """
+
+    def __init__(self, cursor: duckdb.DuckDBPyConnection, store: Store, ids: Sequence[str]) -> None:
+        self._cursor, self._store = cursor, store
+        self._ids = list(ids)
+        names, times = zip(*_workflow_times(), ("", datetime.now(UTC)), strict=True)
+        searched = store.table(
+            _SEARCHED,
+            """SELECT query_id, search, task, sequence_md5 FROM searched JOIN tasks USING (task)
+            LEFT JOIN unnest(%s::text[], %s::timestamptz[]) workflow (search, at) USING (search)
+            WHERE query_id = ANY(%s) AND (at IS NULL OR at < finished)""",
+            list(names),
+            list(times),
+            self._ids,
+        )
+        if searched.num_rows:
+            cursor.register("claimed", searched)
+            unchanged = "select claimed.* from claimed join queries using (query_id) where md5 = md5(sequence)"
+            searched = cursor.sql(unchanged).to_arrow_table()
+        self._searched = searched
+
+    def of_one(self, table: str) -> list[Row]:
+        """The hits or domains of the only sequence, each with its task or None."""
+        order = annotation.BEST_FIRST if table == "hits" else "query_start, query_end"
+        return rows(self._cursor, f"{self._merged(table, 'query_id = $id')} order by {order}", {"id": self._ids[0]})
+
+    def annotation(self) -> pa.Table:
+        """Of those sequences that tasks have searched, by the workflow's own rules."""
+        if not self._searched.num_rows:
+            return tables.ANNOTATION.empty_table()
+        searched = "query_id in (select query_id from searched)"
+        hits, domains, reciprocal, queries = (
+            self._cursor.sql(query).to_arrow_table()
+            for query in (
+                self._merged("hits", searched, best_only=True),
+                self._merged("domains", searched),
+                f"from reciprocal where {searched}",
+                f"select * exclude (sequence) from queries where {searched}",
+            )
+        )
+        settings = project.config().get("search", {})
+        thresholds = {name: settings[name] for name in ("good_evalue", "domain_evalue") if name in settings}
+        return annotation.annotate(queries, hits, domains, reciprocal, **thresholds)
+
+    def _merged(self, table: str, condition: str, *, best_only: bool = False) -> str:
+        schema = SCHEMAS[table].append(pa.field("task", pa.int64()))
+        distinct, order, best = "", "", ""
+        if best_only:
+            distinct, order = "DISTINCT ON (query_id)", f"ORDER BY query_id, {annotation.BEST_FIRST}"
+            best = f"qualify row_number() over (partition by query_id order by {annotation.BEST_FIRST}) = 1"
+        found = self._store.table(
+            schema,
+            f"""SELECT {distinct} {", ".join(schema.names)} FROM {table}
+            JOIN unnest(%s::bigint[], %s::text[]) wanted (task, query_id) USING (task, query_id) {order}""",
+            self._searched["task"].to_pylist(),
+            self._searched["query_id"].to_pylist(),
+        )
+        self._cursor.register("searched", self._searched)
+        self._cursor.register(f"task_{table}", found)
+        return f"""from (
+            select *, null as task from {table} anti join searched using (query_id, search) where {condition} {best}
+        ) union all by name from task_{table}"""
+
+
+def _workflow_times() -> list[tuple[str, datetime]]:
+    """When the workflow last finished each search."""
+    files = {name: project.SEARCH / f"{name}.{search.suffix}" for name, search in project.searches().items()}
+    return [(name, datetime.fromtimestamp(file.stat().st_mtime, UTC)) for name, file in files.items() if file.exists()]
