@@ -1,5 +1,6 @@
 """Commands that answer questions about reads. Their short options are those of samtools' command of that name."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,9 @@ Output = Annotated[
     str, typer.Option("--output", "-o", metavar="FILE", help="Text, .gz or .parquet; - is the standard output.")
 ]
 Titles = Annotated[bool, typer.Option("--header", "-H", help="Begin with the columns' titles.")]
+RunA = Annotated[str, typer.Argument(metavar="A", help="One run's reads, in any format.")]
+RunB = Annotated[str, typer.Argument(metavar="B", help="The other's.")]
+METRICS = "overmatched, dupemismatch, positions, mapqs and baseqs"
 
 
 def _number(*names: str, help: str) -> typer.models.OptionInfo:
@@ -27,6 +31,10 @@ def _number(*names: str, help: str) -> typer.models.OptionInfo:
 
 def _flags(*names: str, help: str) -> typer.models.OptionInfo:
     return typer.Option(*names, metavar="FLAGS", help=help, show_default=False)
+
+
+def _list(text: str | None) -> list[str]:
+    return (text or "").replace(",", " ").split()
 
 
 def _source(paths: list[str], where: str | None, regions: list[str] | None, reference: Path | None) -> "Source":
@@ -101,3 +109,159 @@ def depth(
         form = forms.depth_runs if runs else forms.depth
         report = form(sources, engine, counting, zeros=zeros, bed=bed, titles=titles)
     report.write(output)
+
+
+@app.command()
+@on_engine
+def pileup(
+    inputs: Samples,
+    output: Output = "-",
+    reference: Annotated[
+        Path | None, typer.Option("--reference", "-f", metavar="FASTA", help="The genome, to count mismatches.")
+    ] = None,
+    partial_reference: Annotated[
+        bool, typer.Option("--partial-reference", help="The FASTA lacks some contigs or their ends.")
+    ] = False,
+    bed: Annotated[Path | None, typer.Option("--bed", "-l", metavar="BED", help="Only within its intervals.")] = None,
+    min_bq: Annotated[int, _number("--min-BQ", "-Q", help="The least base quality.")] = 13,
+    min_mq: Annotated[int, _number("--min-MQ", "-q", help="The least mapping quality.")] = 0,
+    orphans: Annotated[bool, typer.Option("--count-orphans", "-A", help="Count pairs that are not proper.")] = False,
+    twice: Annotated[bool, typer.Option("--ignore-overlaps", "-x", help="Count overlapping mates twice.")] = False,
+    excluded: Annotated[
+        str, typer.Option("--excl-flags", "--ff", metavar="FLAGS", help="Leave out reads with any of these.")
+    ] = "UNMAP,SECONDARY,QCFAIL,DUP",
+    any_of: Annotated[str, _flags("--incl-flags", "--rf", help="Only reads with any of these.")] = "0",
+    where: Where = None,
+    regions: Regions = None,
+    *,
+    engine: "Engine",
+) -> None:
+    """Count bases, indels and mismatches at each position, by strand, as samtools mpileup -B shows them."""
+    from seqmill.reads.stats.filters import ReadFilter, parse_flags
+    from seqmill.reads.stats.pileup import Counting, pileup
+
+    counting = Counting(ReadFilter(parse_flags(excluded), 0, parse_flags(any_of), min_mq), min_bq, orphans, not twice)
+    sources = [_source([path], where, regions, reference) for path in inputs]
+    pileup(sources, engine, counting, bed=bed, partial_reference=partial_reference).write(output)
+
+
+@app.command()
+@on_engine
+def view(
+    inputs: Inputs,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="FILE", help="Reads in any format; with --columns, a table.")
+    ] = "-",
+    with_header: Annotated[bool, typer.Option("--with-header", "-h", help="Begin with the header.")] = False,
+    header_only: Annotated[bool, typer.Option("--header-only", "-H", help="Only the header.")] = False,
+    count: Annotated[bool, typer.Option("--count", "-c", help="Only the number of reads.")] = False,
+    limit: Annotated[int | None, _number("--limit", "-n", help="Only the first N reads.")] = None,
+    columns: Annotated[str | None, typer.Option(metavar="A,B", help="Not SAM but these, like start,tags.NM.")] = None,
+    required: Annotated[str, _flags("--require-flags", "-f", help="Only reads with all of these.")] = "0",
+    excluded: Annotated[str, _flags("--excl-flags", "-F", help="Only reads with none of these.")] = "0",
+    any_of: Annotated[str, _flags("--incl-flags", "--rf", help="Only reads with any of these.")] = "0",
+    min_mq: Annotated[int, _number("--min-MQ", "-q", help="The least mapping quality.")] = 0,
+    reference: Reference = None,
+    where: Where = None,
+    regions: Regions = None,
+    *,
+    engine: "Engine",
+) -> None:
+    """Show, count or save the reads that pass some filters, as samtools view does."""
+    from seqmill.formats.reads.sink import Target
+    from seqmill.reads.stats.filters import ReadFilter, parse_flags
+    from seqmill.reads.stats.view import count_reads, save_reads, view
+
+    source = _source(inputs, where, regions, reference)
+    wanted = ReadFilter(parse_flags(excluded), parse_flags(required), parse_flags(any_of), min_mq)
+    if output != "-" and (count or header_only or (limit is not None and not columns)):
+        raise SeqmillError("-c, -H and -n write to the standard output, not to --output")
+    if count:
+        print(min(count_reads(source, engine, wanted), sys.maxsize if limit is None else limit))
+    elif header_only:
+        sys.stdout.buffer.write(bytes(source.open(engine).header))
+    elif output == "-" or columns:
+        view(source, engine, wanted, columns=_list(columns), limit=limit, with_header=with_header).write(output)
+    else:
+        save_reads(source, Target(output, reference), engine, wanted)
+
+
+@app.command()
+@on_engine
+def tags(
+    inputs: Inputs,
+    output: Output = "-",
+    values: Annotated[str, typer.Option("--count", metavar="A,B", help="Also count these tags' values.")] = "",
+    top: Annotated[int, typer.Option(min=1, max=10**8, metavar="N", help="How many values to list of each.")] = 1000,
+    reference: Reference = None,
+    where: Where = None,
+    regions: Regions = None,
+    *,
+    engine: "Engine",
+) -> None:
+    """Count the tags of the reads that passed vendor QC."""
+    from seqmill.reads.stats.tags import tags
+
+    tags(_source(inputs, where, regions, reference), engine, _list(values), top=top).write(output)
+
+
+@app.command()
+@on_engine
+def contigs(
+    inputs: Inputs,
+    output: Output = "-",
+    counts: Annotated[bool, typer.Option("--counts", help="Also the mapped and unmapped, as in idxstats.")] = False,
+    reference: Reference = None,
+    where: Where = None,
+    regions: Regions = None,
+    *,
+    engine: "Engine",
+) -> None:
+    """List the contigs and their lengths."""
+    from seqmill.reads.stats.contigs import contigs
+
+    contigs(_source(inputs, where, regions, reference), engine, counts=counts).write(output)
+
+
+@app.command()
+@on_engine
+def compare(
+    a: RunA,
+    b: RunB,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="For the summary and the histograms.")
+    ] = None,
+    metrics: Annotated[str, typer.Option(metavar="A,B", help=f"Some of {METRICS}.", show_default="all")] = "",
+    reference: Reference = None,
+    where: Where = None,
+    regions: Regions = None,
+    *,
+    engine: "Engine",
+) -> None:
+    """Compare two runs over the same reads: records, duplicate flags, positions and qualities."""
+    from seqmill.reads.compare import compare
+
+    first, second = (_source([path], where, regions, reference) for path in (a, b))
+    print(compare(first, second, engine, _list(metrics), folder=output).text(), end="")
+
+
+@app.command()
+@on_engine
+def find_reads(
+    a: RunA,
+    b: RunB,
+    condition: Annotated[
+        str, typer.Argument(metavar="FILTER", help=f"Like 'positions!=0; dupemismatch=(1,0)', on {METRICS}.")
+    ],
+    output: Output = "-",
+    reference: Reference = None,
+    where: Where = None,
+    regions: Regions = None,
+    *,
+    engine: "Engine",
+) -> None:
+    """List the reads that differ between two runs in a given way."""
+    from seqmill.reads.compare import find_reads
+
+    first, second = (_source([path], where, regions, reference) for path in (a, b))
+    find_reads(first, second, condition, engine).write(output)

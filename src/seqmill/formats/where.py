@@ -30,13 +30,20 @@ class _Stream:
         return self._table.__arrow_c_stream__(requested_schema)
 
 
-def matches(condition: str, batch: pa.RecordBatch) -> np.ndarray:
+def connection() -> Any:
+    """This thread's own."""
     import duckdb
 
     if not hasattr(_own, "connection"):
         _own.connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    return _own.connection
+
+
+def matches(condition: str, batch: pa.RecordBatch) -> np.ndarray:
+    import duckdb
+
     try:
-        kept = _own.connection.from_arrow(_Stream(batch)).project(f"({condition}\n)::BOOLEAN")
+        kept = connection().from_arrow(_Stream(batch)).project(f"({condition}\n)::BOOLEAN")
         column = pa.RecordBatchReader.from_stream(kept).read_all().column(0).combine_chunks()
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise SeqmillError(f"--where {condition}: {str(error).splitlines()[0]}") from None

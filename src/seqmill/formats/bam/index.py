@@ -5,6 +5,7 @@ A region becomes one stretch of the file, from before its first read to after it
 
 import struct
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,9 @@ class ContigIndex(NamedTuple):
 
 def find_index(path: str, *suffixes: str) -> str | None:
     """Named `x.bam.bai`, or `x.bai` as Picard has it."""
-    names = (stem + suffix for suffix in suffixes for stem in (path, path.rpartition(".")[0]))
+    file = PurePath(storage.locate(path)[1])
+    stems = (stem.replace("{", "{{").replace("}", "}}") for stem in (file.name, file.stem))
+    names = (storage.sibling(path, stem + suffix) for stem in stems for suffix in suffixes)
     return next((name for name in names if storage.status(name).is_file), None)
 
 
@@ -67,6 +70,6 @@ def _contigs(data: bytes) -> Iterator[ContigIndex | None]:
         levels = np.searchsorted(LEVEL_STARTS, numbers, side="right") - 1
         floor_starts = starts = (numbers - LEVEL_STARTS[levels]) << shift + 3 * (depth - levels)
         if not is_csi:
-            floors = np.frombuffer(data, "<i8", *struct.unpack_from("<I", data, at), at + 4)
+            floors = np.frombuffer(data, "<i8", struct.unpack_from("<I", data, at)[0], at + 4)
             floor_starts, at = np.arange(len(floors)) << shift, at + 4 + floors.nbytes
         yield ContigIndex(int(firsts.min()), int(lasts.max()), starts, firsts, floor_starts, floors) if bins else None

@@ -9,15 +9,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqmill.engine.arrays import wrap
-from seqmill.formats import dataset
+from seqmill.formats import dataset, row_groups, where
 from seqmill.formats.reads import schema, tag_schema
 from seqmill.formats.reads.chunk import ArrowChunk, Chunk
 from seqmill.formats.reads.input import Input, Piece
 from seqmill.formats.reads.selection import Selection
-from seqmill.formats.region import UNPLACED, Region
 from seqmill.formats.sam.header import Header
 
 KIND = "reads"
+EVERYTHING = Selection()
+RENAMED_IN_MERGES = ("readGroupId", "tags.RG", "tags.PG")
 
 
 class DatasetInput(Input):
@@ -27,28 +28,18 @@ class DatasetInput(Input):
         self.estimated_bytes = self._dataset.metadata["bytes"]
 
     def pieces(self, split_bytes: int, batch_bytes: int, selection: Selection) -> Iterator[Piece]:
+        if selection.where:  # a faulty condition is refused even if every row group is skipped
+            none = schema.batch({field.name: pa.nulls(0, field.type) for field in self._dataset.schema}, 0)
+            where.matches(selection.where, ArrowChunk(none, self.header).batch(selection.where_columns))
         for part in self._dataset.parts:
-            yield partial(read_part, self.path, part.name, self.header, selection.regions)
+            yield partial(read_part, self.path, part.name, self.header, selection)
 
 
-def read_part(folder: str, name: str, header: Header, regions: Sequence[Region] = ()) -> Iterator[Chunk]:
+def read_part(folder: str, name: str, header: Header, selection: Selection = EVERYTHING) -> Iterator[Chunk]:
     with dataset.open_part(folder, name, read_dictionary=schema.LABELS) as file:
-        for index in range(file.num_row_groups):
-            if not regions or _may_overlap(file.metadata.row_group(index), regions):
+        for index, group in enumerate(row_groups.ranges(file, RENAMED_IN_MERGES)):
+            if selection.may_want(group):
                 yield RowGroupChunk(f"{folder}/{name}", file, index, header)
-
-
-def _may_overlap(group: pq.RowGroupMetaData, regions: Sequence[Region]) -> bool:
-    names, starts, ends = (
-        group.column(list(schema.COLUMNS).index(name)).statistics for name in ("referenceName", "start", "end")
-    )
-    if not (names.has_min_max and starts.has_min_max):
-        return any(region.contig == UNPLACED for region in regions)
-    low, high, first, last = names.min_raw, names.max_raw, starts.min_raw, max(ends.max_raw, starts.max_raw + 1)
-    return any(
-        names.null_count if contig == UNPLACED else low <= contig.encode() <= high and first < end and last > start
-        for contig, start, end in regions
-    )
 
 
 @dataclass

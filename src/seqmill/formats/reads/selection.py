@@ -8,9 +8,11 @@ import numpy as np
 
 from seqmill.engine.arrays import numbers
 from seqmill.formats import where
+from seqmill.formats.places import Intervals, place
 from seqmill.formats.reads import schema
 from seqmill.formats.reads.chunk import Chunk
 from seqmill.formats.region import UNPLACED, Region
+from seqmill.formats.row_groups import Ranges
 from seqmill.formats.sam.flags import UNMAPPED
 
 TAG = re.compile(r'\btags"?\."?(\w+)', re.IGNORECASE)
@@ -23,6 +25,31 @@ class Selection:
     where: str | None = None
     regions: Sequence[Region] = ()
     excluded_flags: int = 0
+
+    @property
+    def wants_unplaced(self) -> bool:
+        return any(region.contig == UNPLACED for region in self.regions)
+
+    @property
+    def where_columns(self) -> list[str]:
+        columns = where.columns_named(TAG.sub("", self.where or ""), schema.COLUMNS)
+        return [*columns, *(f"tags.{name}" for name in TAG.findall(self.where or ""))] or ["flags"]
+
+    def may_want(self, group: Ranges) -> bool:
+        """False only if a row group's statistics show that none of its reads is wanted."""
+        return (not self.regions or self._may_overlap(group)) and (not self.where or group.may_meet(self.where))
+
+    def _may_overlap(self, group: Ranges) -> bool:
+        names, starts, ends = map(group.of, ("referenceName", "start", "end"))
+        if not (names and starts and ends) or (names.has_nulls and self.wants_unplaced):
+            return True
+        if names.low is None or starts.low is None:
+            return False
+        last = max(ends.high or 0, starts.high + 1)
+        return any(
+            starts.low < end and last > start and names.low <= contig.encode() <= names.high
+            for contig, start, end in self.regions
+        )
 
     def apply(self, chunk: Chunk) -> Chunk | None:
         """None if nothing is left; then no other column has been read."""
@@ -39,16 +66,13 @@ class Selection:
 
     def _by_region(self, chunk: Chunk) -> np.ndarray:
         batch = chunk.batch(["referenceName", "start", "end", "flags"])
-        ids, starts = chunk.header.contig_ids, numbers(batch["start"], -1)
-        contigs = schema.label_ids(batch["referenceName"], ids, unknown=-2)
+        starts = numbers(batch["start"], -1)
+        contigs = schema.label_ids(batch["referenceName"], chunk.header.contig_ids, unknown=-2)
         ends = np.maximum(np.where(numbers(batch["flags"]) & UNMAPPED, 0, numbers(batch["end"])), starts + 1)
-        mask = np.zeros(batch.num_rows, bool)
-        for contig, start, end in self.regions:
-            mask |= contigs == -1 if contig == UNPLACED else (contigs == ids[contig]) & (starts < end) & (ends > start)
-        return mask
+        reads = Intervals(place(contigs, np.maximum(starts, 0)), place(contigs, ends))
+        mask = Intervals.of_regions(self.regions, chunk.header).meeting(reads)[1] > 0
+        return mask | (contigs == -1) if self.wants_unplaced else mask
 
     def _by_where(self, chunk: Chunk) -> np.ndarray:
         assert self.where
-        columns = where.columns_named(TAG.sub("", self.where), schema.COLUMNS)
-        tags = [f"tags.{name}" for name in TAG.findall(self.where)]
-        return where.matches(self.where, chunk.batch([*columns, *tags] or ["flags"]))
+        return where.matches(self.where, chunk.batch(self.where_columns))

@@ -8,10 +8,10 @@ import pyarrow as pa
 from seqmill.engine.arrays import Texts, allocate, numbers
 from seqmill.errors import SeqmillError
 from seqmill.formats.bam import record
+from seqmill.formats.places import LAST_POSITION, place
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.sam.header import Header
 from seqmill.jit import inline, kernel
-from seqmill.reads.stats.places import LAST_POSITION, place
 
 COLUMNS = ["referenceName", "start", "cigar"]
 PHRED_OFFSET = 33
@@ -39,9 +39,9 @@ class Alignments(NamedTuple):
             raise SeqmillError(f"a read has the CIGAR {cigars[row].as_py()[:50]}, which is malformed or too long")
         return parsed
 
-    def check(self, column: pa.Array, rows: np.ndarray | slice = slice(None)) -> None:
+    def check(self, texts: Texts, rows: np.ndarray) -> None:
         """That bases or qualities, where a read has them, are as many as its CIGAR says: kernels count on it."""
-        sizes = np.diff(Texts.of(column).offsets)
+        sizes = np.diff(texts.offsets)
         if ((sizes > 0) & (np.diff(self.offsets) > 0) & (sizes != self.lengths))[rows].any():
             raise SeqmillError("a read's CIGAR, sequence and qualities are not of one length")
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from seqmill.engine.arrays import Texts, view
+from seqmill.formats.places import LAST_POSITION
+from seqmill.formats.reference import CONTIG_SHIFT
 from seqmill.formats.sam.header import Header
 from seqmill.jit import inline, load, store
 
@@ -22,7 +24,7 @@ class Names(NamedTuple):
 
 
 def padded_names(header: Header) -> Names:
-    """The contigs' names, for `write_short`."""
+    """The contigs' names, for `write_place`."""
     offsets, data = Texts.of(header.contig_names)
     return Names(Texts(offsets, np.append(data, np.zeros(SLACK, np.uint8))), int(np.diff(offsets).max(initial=0)))
 
@@ -44,11 +46,13 @@ def write_field(text: np.ndarray, to: int, number: int) -> int:
 
 
 @inline
-def write_short(text: np.ndarray, to: int, source: np.ndarray, start: int, size: int) -> int:
-    """Copies by words, without the call that `copy` costs. The source needs slack too."""
-    store(text, to, load(source, start, np.uint64))
-    done = 8
+def write_place(text: np.ndarray, to: int, names: Texts, place: int) -> int:
+    """A contig's name and a position. The name is copied by words, without the call that `copy` costs."""
+    contig = np.uint64(place >> CONTIG_SHIFT)
+    start, done = np.int64(names.offsets[contig]), 8
+    size = names.offsets[contig + np.uint64(1)] - start
+    store(text, to, load(names.data, start, np.uint64))
     while done < size:
-        store(text, to + done, load(source, start + done, np.uint64))
+        store(text, to + done, load(names.data, start + done, np.uint64))
         done += 8
-    return to + size
+    return write_field(text, to + size, place & LAST_POSITION)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from seqmill.engine.arrays import Texts, strings
 from seqmill.files import StrPath, whole
 from seqmill.formats import storage
 
@@ -22,6 +23,13 @@ class Report:
     batches: Callable[[], Iterable[pa.RecordBatch]]
     blocks: Callable[[], Iterable[Text]]  # of text; each may be overwritten by the next
     inputs: Sequence[StrPath]
+
+    @classmethod
+    def of_table(
+        cls, schema: pa.Schema, batches: Callable[[], Iterable[pa.RecordBatch]], inputs: Sequence[StrPath]
+    ) -> "Report":
+        """Whose text is its columns."""
+        return cls(schema, batches, lambda: map(tab_separated, batches()), inputs)
 
     def table(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), self.schema)
@@ -62,16 +70,23 @@ class Report:
                     file.writelines(self.blocks())
 
 
+def as_text(column: pa.Array) -> pa.Array:
+    """A list's items are joined by commas."""
+    import pyarrow.compute as pc
+
+    if pa.types.is_list(column.type):
+        return pc.binary_join(column.cast(pa.list_(pa.string())), strings([","])[0])
+    return column.cast(pa.string())
+
+
 def tab_separated(batch: pa.RecordBatch) -> Text:
     """Any columns as lines of text; a null is a dot."""
     import pyarrow.compute as pc
 
-    from seqmill.engine.arrays import Texts, strings
-
     if not batch.num_rows:
         return b""
     tab, newline, nothing = strings(["\t", "\n", ""])
-    columns = [column.cast(pa.string()) for column in batch.columns]
+    columns = map(as_text, batch.columns)
     fields = pc.binary_join_element_wise(*columns, tab, null_handling="replace", null_replacement=".")
     lines = Texts.of(pc.binary_join_element_wise(fields, nothing, newline))
     return lines.data[: lines.offsets[-1]].data

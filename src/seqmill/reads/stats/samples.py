@@ -11,11 +11,11 @@ from seqmill.engine import Engine
 from seqmill.engine.arrays import numbers
 from seqmill.errors import InputError, SeqmillError
 from seqmill.files import StrPath
+from seqmill.formats.places import Intervals, place
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.reads.source import Source, Split
 from seqmill.formats.sam.header import Header, unused
 from seqmill.formats.sam.merge import merge_headers
-from seqmill.reads.stats.places import Intervals, place
 
 MOST_REGIONS = 4096  # to hand to the readers; more are joined across their gaps
 

@@ -14,7 +14,9 @@ from seqmill.errors import InputError
 Item = TypeVar("Item", bound=Iterable[Any])  # a tuple of arrays
 
 
-def stream(engine: Engine, stage: str, task: Callable[[Any], Iterable[Item]], splits: Together) -> Iterator[Item]:
+def stream(
+    engine: Engine, stage: str, task: Callable[[Any], Iterable[Item]], splits: Iterable[Any] | Together
+) -> Iterator[Item]:
     """All that the tasks yield, in order. What a task yields past a batch's worth waits its turn on disk."""
     with tempfile.TemporaryDirectory(dir=engine.settings.tmp_dir, prefix="seqmill-") as folder:
         for held, spool in engine.map(stage, partial(_collect, task, folder, engine.batch_bytes), splits):

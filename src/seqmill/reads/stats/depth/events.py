@@ -15,6 +15,7 @@ import pyarrow as pa
 from seqmill.engine import Packet, Partition
 from seqmill.engine.arrays import Texts, allocate, numbers, wrap
 from seqmill.formats.bam import record
+from seqmill.formats.places import Intervals, contig_of, tile_starts
 from seqmill.formats.reads.source import Split
 from seqmill.formats.sam import flags
 from seqmill.formats.sam.header import Header
@@ -22,7 +23,6 @@ from seqmill.jit import inline, kernel, load
 from seqmill.reads.stats import alignments, names
 from seqmill.reads.stats.alignments import PHRED_OFFSET, Alignments, among, operation, start_places
 from seqmill.reads.stats.filters import ReadFilter
-from seqmill.reads.stats.places import Intervals, contig_of, tile_starts
 
 SHOWN, WANTED, FIRST_SAMPLE = range(3)
 CLOSES, OPENS = range(2)
@@ -114,8 +114,8 @@ class Sender:
     ) -> Packet:
         counting, qualities = self.counting, Texts.empty(batch.num_rows, 0)
         if counting.min_base_quality > 0:
-            reads.check(batch["qualityScores"], rows)
             qualities = Texts.of(batch["qualityScores"])
+            reads.check(qualities, rows)
         rules = _Rules(self.shift, counting.min_base_quality + PHRED_OFFSET, counting.min_length, counting.deletions)
         most_blocks = reads.offsets[-1] + 2 * len(rows) + qualities.offsets[-1] - qualities.offsets[0]
         events = allocate(2 * most_blocks, np.int64)

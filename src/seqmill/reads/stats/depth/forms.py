@@ -11,12 +11,12 @@ from seqmill.engine import Engine
 from seqmill.engine.arrays import numbers, wrap
 from seqmill.errors import SeqmillError
 from seqmill.files import StrPath
+from seqmill.formats.places import Intervals, contig_of, position_of
 from seqmill.formats.reads.source import Source
 from seqmill.reads.stats.depth import lines
 from seqmill.reads.stats.depth.events import Counting
 from seqmill.reads.stats.depth.means import RunningSum, windows
 from seqmill.reads.stats.depth.runs import CELLS, Runs, find_runs, longest_runs
-from seqmill.reads.stats.places import Intervals, contig_of, position_of
 from seqmill.reads.stats.report import Report, Text, tab_separated
 from seqmill.reads.stats.samples import Samples
 

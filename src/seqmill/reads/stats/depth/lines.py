@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from seqmill.engine.arrays import Texts, allocate
-from seqmill.formats.reference import CONTIG_SHIFT
+from seqmill.formats.places import LAST_POSITION
 from seqmill.formats.sam.header import Header
 from seqmill.jit import inline, kernel, store
 from seqmill.reads.stats.depth.runs import Runs
-from seqmill.reads.stats.digits import FIELD_BYTES, NEWLINE, SLACK, padded_names, write_field, write_short
-from seqmill.reads.stats.places import LAST_POSITION
+from seqmill.reads.stats.digits import FIELD_BYTES, NEWLINE, SLACK, padded_names, write_field, write_place
 
 BLOCK_BYTES = 2**19
 
@@ -29,8 +28,7 @@ def lines(stream: Iterable[Runs], header: Header, per_base: bool) -> Iterator[me
 
 @inline
 def _write_line(runs: Runs, row: int, start: int, per_base: bool, names: Texts, text: np.ndarray, to: int) -> int:
-    name, name_end = names.offsets[start >> CONTIG_SHIFT], names.offsets[(start >> CONTIG_SHIFT) + 1]
-    to = write_field(text, write_short(text, to, names.data, name, name_end - name), (start & LAST_POSITION) + per_base)
+    to = write_place(text, to, names, start + per_base)
     if not per_base:
         to = write_field(text, to, runs.ends[row] & LAST_POSITION)
     for sample in range(runs.depths.shape[1]):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from seqmill.formats.places import LAST_POSITION, Intervals, position_of
 from seqmill.reads.stats.depth.runs import Runs
-from seqmill.reads.stats.places import LAST_POSITION, Intervals, position_of
 
 
 def windows(intervals: Intervals, size: int, rows: int) -> Iterator[tuple[np.ndarray, Intervals]]:

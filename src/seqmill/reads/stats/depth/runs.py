@@ -10,11 +10,11 @@ import numpy as np
 from seqmill.engine import Engine, Partition, together
 from seqmill.engine.arrays import allocate, numbers
 from seqmill.errors import SeqmillError
+from seqmill.formats.places import Intervals
 from seqmill.formats.reference import CONTIG_SHIFT
 from seqmill.jit import kernel
 from seqmill.reads.stats import names
 from seqmill.reads.stats.depth.events import FIRST_SAMPLE, SHOWN, WANTED, Counting, Sender
-from seqmill.reads.stats.places import Intervals
 from seqmill.reads.stats.samples import Samples
 from seqmill.reads.stats.streaming import stream
 
@@ -87,7 +87,7 @@ def longest_runs(stream: Iterator[Runs], keep_zeros: bool) -> Iterator[Runs]:
     """With equal neighbours joined. Each batch's last run is held back, since the next batch may lengthen it."""
     held = None
     for runs in stream:
-        runs = runs if keep_zeros or (covered := runs.depths.any(axis=1)).all() else runs.take(covered)
+        runs = runs if keep_zeros or runs.depths.all() else runs.take(np.flatnonzero(runs.depths.any(axis=1)))
         runs = Runs(*map(np.concatenate, zip(held, runs, strict=True))) if held else runs
         if len(runs.starts):
             opens = np.append(True, (runs.starts[1:] > runs.ends[:-1]) | np.diff(runs.depths, axis=0).any(axis=1))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqmill.formats.reference import CONTIG_SHIFT
-from seqmill.formats.region import UNPLACED, Region
+from seqmill.formats.region import Region
 from seqmill.formats.sam.header import Header
 
 LAST_POSITION = 2**CONTIG_SHIFT - 1
@@ -42,7 +42,10 @@ class Intervals(NamedTuple):
 
     @classmethod
     def of_regions(cls, regions: Sequence[Region], header: Header) -> "Intervals":
-        rows = [(header.contig_ids[contig], start, end) for contig, start, end in regions if contig != UNPLACED]
+        """Merged, and without those on contigs that the header lacks."""
+        rows = [
+            (header.contig_ids[contig], start, end) for contig, start, end in regions if contig in header.contig_ids
+        ]
         contigs, starts, ends = np.array(rows, np.int64).reshape(-1, 3).T
         return cls(place(contigs, starts), place(contigs, ends)).merged()
 

@@ -1,0 +1,128 @@
+"""The pileup as a table and as text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine import Engine, together
+from seqmill.engine.arrays import Texts, allocate, strings, wrap
+from seqmill.errors import InputError
+from seqmill.files import StrPath
+from seqmill.formats.places import Intervals, contig_of, position_of, tile_starts
+from seqmill.formats.reads.source import Source
+from seqmill.formats.reference import Reference
+from seqmill.formats.sam.header import Header
+from seqmill.jit import kernel, store
+from seqmill.reads.stats.digits import FIELD_BYTES, NEWLINE, SLACK, TAB, padded_names, write_field, write_place
+from seqmill.reads.stats.pileup.counts import COUNTS, INSERTIONS, WIDTH, Counter, Piles
+from seqmill.reads.stats.pileup.routing import Counting, route
+from seqmill.reads.stats.report import Report
+from seqmill.reads.stats.samples import Samples
+from seqmill.reads.stats.streaming import stream
+
+DEFAULT = Counting()
+STRANDS = ("forward", "reverse")
+LARGEST_TILE, SMALLEST_TILE, TILE_CELLS = 2**17, 2**11, 2**18
+BLOCK_BYTES = 2**19
+END_OF_GENOME = 2**62
+
+
+def pileup(
+    sources: Source | Sequence[Source],
+    engine: Engine,
+    counting: Counting = DEFAULT,
+    *,
+    bed: StrPath | None = None,
+    partial_reference: bool = False,
+) -> Report:
+    """A row for each position that a read spans, and each sample; in text the samples share the position's line.
+
+    `referenceBase` and the mismatches are there if the sources have a reference. That must fit the reads' header,
+    unless it is `partial_reference`: then it needs only the contigs that have reads, and is N past their ends.
+    """
+    samples = Samples(sources, engine, bed)
+    genome = samples.reads[0].source.reference
+    reference = _reference(genome, samples.header, partial_reference) if genome else None
+    counts = COUNTS if reference else COUNTS[:-1]
+    measures = ["depth", *(strand + count for strand in STRANDS for count in ("Depth", *counts))]
+    leading = {"referenceName": pa.string(), "position": pa.int64()} | (
+        {"referenceBase": pa.string()} if genome else {}
+    )
+    schema = pa.schema(leading | {"sample": pa.string()} | dict.fromkeys(measures, pa.int32()))
+    if len(samples) > 1:
+        measures = [f"{name}:{measure}" for name in samples.names for measure in measures]
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        return (_batch(piles, samples, schema) for piles in _count(samples, engine, counting, reference))
+
+    def blocks() -> Iterator[memoryview]:
+        names = padded_names(samples.header)
+        text = allocate(BLOCK_BYTES + names.longest + FIELD_BYTES * (len(measures) + 2) + SLACK)
+        for piles in _count(samples, engine, counting, reference):
+            row = 0
+            while row < len(piles.places):
+                size, row = _write_lines(piles, row, reference is not None, names.texts, text)
+                yield text[:size].data
+
+    titles = ["#CHROM", "POS", "REF"][: len(leading)] + measures
+    return Report(schema, batches, blocks, [*samples.paths, *filter(None, [genome])]).titled(titles)
+
+
+def _reference(path: StrPath, header: Header, is_partial: bool) -> Reference:
+    unchecked = replace(Reference.matching(path, Header()), header=header)
+    try:
+        return unchecked if is_partial else Reference.matching(path, header)
+    except InputError as error:
+        raise InputError(path, f"{error.cause}; if it is a part of their genome, give --partial-reference") from None
+
+
+def _count(samples: Samples, engine: Engine, counting: Counting, reference: Reference | None) -> Iterator[Piles]:
+    starts = tile_starts(samples.header, min(max(TILE_CELLS // len(samples), SMALLEST_TILE), LARGEST_TILE))
+    tiles, room = Intervals(starts, np.append(starts[1:], END_OF_GENOME)), 2 * engine.batch_bytes
+    channel = route(samples, engine, counting, tiles)
+    large = {bucket: size for bucket, size in channel.sizes().items() if size > room}
+    quality, folder = counting.min_base_quality, engine.settings.tmp_dir
+    counter = Counter(tiles, samples.wanted, len(samples), quality, reference, room, large, folder)
+    yield from stream(engine, "count tiles", counter.count, together(channel, last_use=True))
+
+
+def _batch(piles: Piles, samples: Samples, schema: pa.Schema) -> pa.RecordBatch:
+    places, letters = np.repeat(piles.places, len(samples)), np.repeat(piles.letters, len(samples))
+    columns = {
+        "referenceName": samples.header.contig_names.take(wrap(contig_of(places))),
+        "position": wrap(position_of(places) + 1),
+        "referenceBase": Texts(np.arange(len(letters) + 1, dtype=np.int32), letters).array(),
+        "sample": strings(samples.names).take(wrap(np.tile(np.arange(len(samples)), len(piles.places)))),
+    }
+    counts = piles.counts.reshape(-1, len(STRANDS), WIDTH).transpose(1, 2, 0).astype(np.int32, order="C")
+    depths = counts[:, :INSERTIONS].sum(axis=1, dtype=np.int32)
+    columns["depth"] = wrap(depths[0] + depths[1])
+    for strand, depth, values in zip(STRANDS, depths, counts, strict=True):
+        columns |= {strand + name: wrap(row) for name, row in zip(("Depth", *COUNTS), (depth, *values), strict=True)}
+    return pa.RecordBatch.from_arrays([columns[name] for name in schema.names], schema=schema)
+
+
+@kernel
+def _write_lines(piles: Piles, row: int, compared: bool, names: Texts, text: np.ndarray) -> tuple[int, int]:
+    """From this row until the block is full. Returns its size and the next row."""
+    to = 0
+    while to < BLOCK_BYTES and row < len(piles.places):
+        to = write_place(text, to, names, piles.places[row] + 1)
+        store(text, to, np.uint16(TAB | piles.letters[np.uint64(row)] << 8))
+        to += 2 * compared
+        for sample in range(piles.counts.shape[1] // 2):
+            forward, reverse = piles.counts[np.uint64(row), 2 * sample], piles.counts[np.uint64(row), 2 * sample + 1]
+            ahead, back = 0, 0
+            for index in range(INSERTIONS):
+                ahead, back = ahead + forward[index], back + reverse[index]
+            to = write_field(text, to, ahead + back)
+            for pile, depth in ((forward, ahead), (reverse, back)):
+                to = write_field(text, to, depth)
+                for index in range(WIDTH - 1):
+                    to = write_field(text, to, np.int64(pile[index]))  # type: ignore[arg-type]
+                to = write_field(text, to, np.int64(pile[WIDTH - 1])) if compared else to  # type: ignore[arg-type]
+        store(text, to, np.uint8(NEWLINE))
+        to, row = to + 1, row + 1
+    return to, row

@@ -1,0 +1,133 @@
+"""Taking reads to their tiles."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine import Channel, Engine, Packet, Partition, together
+from seqmill.engine.arrays import Texts, numbers, wrap
+from seqmill.engine.packet import by_bucket
+from seqmill.formats.places import Intervals, spread
+from seqmill.formats.reads.source import Split
+from seqmill.formats.sam import flags
+from seqmill.formats.sam.header import Header
+from seqmill.reads.stats import alignments
+from seqmill.reads.stats.alignments import Alignments, start_places
+from seqmill.reads.stats.filters import ReadFilter
+from seqmill.reads.stats.names import file_order
+from seqmill.reads.stats.pileup.overlaps import LOOKAHEAD, MATE_COLUMNS, roles
+from seqmill.reads.stats.samples import Samples
+
+CHANNEL = "reads"
+FAN_OUT = 1024  # shuffled reads go to no more buckets than this in one step, or each would travel alone
+UNKNOWN_BASE, LOWEST_QUALITY, UNKNOWN_QUALITY = b"N!\xff"
+REVERSE_LAST = 2**62  # samtools sort puts forward reads first
+
+
+@dataclass(frozen=True)
+class Counting:
+    """What is counted. The defaults are samtools'."""
+
+    reads: ReadFilter = field(default_factory=ReadFilter)
+    min_base_quality: int = 13  # -Q
+    orphans: bool = False  # -A: also paired reads that are not in a proper pair
+    overlaps_once: bool = True  # unless -x
+
+
+def route(samples: Samples, engine: Engine, counting: Counting, tiles: Intervals) -> Channel:
+    """Bucket i holds the reads of tile i."""
+    in_order = all(reads.header.sort_order == "coordinate" for reads in samples.reads)
+    used = len(tiles.starts) if samples.wanted is None else np.count_nonzero(samples.wanted.meeting(tiles)[1])
+    group = 1 if in_order or used <= FAN_OUT else -(-len(tiles.starts) // FAN_OUT)
+    router = _Router(samples.header, counting, tiles, samples.wanted, group)
+    channel = engine.exchange("take reads to tiles", router.send, samples.splits(samples.wanted))[CHANNEL]
+    if group == 1:
+        return channel
+    scatter = partial(_scatter, engine.batch_bytes)
+    return engine.exchange("part groups of tiles", scatter, together(channel, last_use=True))[CHANNEL]
+
+
+def joined(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """Small batches put together until they pass this many bytes."""
+    waiting, total = list[pa.RecordBatch](), 0
+    for batch in batches:
+        if total > size:
+            yield pa.concat_batches(waiting)
+            waiting, total = [], 0
+        waiting.append(batch)
+        total += batch.nbytes
+    if waiting:
+        yield pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+
+
+def _scatter(batch_bytes: int, partition: Partition) -> Iterator[Packet]:
+    for bucket in partition.buckets:
+        for batch in joined(bucket.batches(CHANNEL), batch_bytes):
+            yield Packet.scattered(CHANNEL, numbers(batch["tile"]), batch)
+
+
+@dataclass(frozen=True)
+class _Router:
+    header: Header
+    counting: Counting
+    tiles: Intervals
+    wanted: Intervals | None
+    group: int  # tiles to a bucket
+
+    def send(self, job: tuple[int, Split]) -> Iterator[Packet]:
+        (sample, split), counting, done = job, self.counting, 0
+        columns = [*alignments.COLUMNS, *counting.reads.columns, "sequence", "qualityScores"]
+        for batch in split.batches(columns + MATE_COLUMNS * counting.overlaps_once):
+            reads, bits = Alignments.of(start_places(batch, self.header), batch["cigar"]), numbers(batch["flags"])
+            kept = counting.reads.passes(batch) & (bits & flags.UNMAPPED == 0)
+            kept &= (reads.starts >= 0) & (reads.ends > reads.starts)
+            if not counting.orphans:
+                kept &= bits & (flags.PAIRED | flags.PROPER_PAIR) != flags.PAIRED
+            rows, tiles = self._destinations(reads, kept)
+            is_reverse, order = bits & flags.REVERSE != 0, file_order(split, done, batch.num_rows)
+            done += batch.num_rows
+            numeric = {
+                "start": reads.starts,
+                "order": order if split.header.sort_order == "coordinate" else order + is_reverse * REVERSE_LAST,
+                "lane": is_reverse.astype(np.int32) + 2 * sample,  # a sample's strand
+            }
+            sent = {"cigar": batch["cigar"], **_bases(batch, reads, kept)}
+            if counting.overlaps_once:
+                sent["readName"], numeric["role"] = batch["readName"], roles(batch, reads, self.header)
+            taken = pa.record_batch(sent | {name: wrap(values) for name, values in numeric.items()}).take(wrap(rows))
+            yield Packet.grouped(CHANNEL, tiles // self.group, taken.append_column("tile", wrap(tiles)))
+
+    def _destinations(self, reads: Alignments, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, one for each tile that needs the read, and those tiles, in order."""
+        if self.wanted is not None:
+            kept = kept & (self.wanted.meeting(Intervals(reads.starts, reads.ends))[1] > 0)
+        rows = np.flatnonzero(kept)
+        firsts, counts = self.tiles.meeting(Intervals(reads.starts[rows] - LOOKAHEAD, reads.ends[rows]))
+        tiles = spread(firsts, counts).astype(np.int32)
+        order = by_bucket(tiles)
+        return np.repeat(rows, counts)[order], tiles[order]
+
+
+def _bases(batch: pa.RecordBatch, reads: Alignments, kept: np.ndarray) -> dict[str, pa.Array]:
+    """As samtools reads them: a missing sequence is N of the lowest quality, and missing qualities are the highest."""
+    bases, qualities = (Texts.of(batch[name]) for name in ("sequence", "qualityScores"))
+    reads.check(bases, kept)
+    reads.check(qualities, kept)
+    unknown = np.where(np.diff(bases.offsets) > 0, UNKNOWN_QUALITY, LOWEST_QUALITY).astype(np.uint8)
+    return {
+        "sequence": _filled(bases, reads.lengths * kept, np.full_like(unknown, UNKNOWN_BASE)),
+        "qualities": _filled(qualities, reads.lengths * kept, unknown),
+    }
+
+
+def _filled(texts: Texts, lengths: np.ndarray, fillers: np.ndarray) -> pa.Array:
+    sizes = np.diff(texts.offsets)
+    if (missing := (sizes == 0) & (lengths > 0)).any():
+        sizes = np.where(missing, lengths, sizes)
+        known, texts = texts.data[texts.offsets[0] : texts.offsets[-1]], Texts.empty(len(sizes), sizes.sum())
+        texts.offsets[1:], texts.data[:] = np.cumsum(sizes), np.repeat(fillers, sizes)
+        texts.data[np.repeat(~missing, sizes)] = known
+    return texts.array(kind=pa.binary())

@@ -1,0 +1,118 @@
+"""`samtools view`: the reads themselves, as SAM or as a table of chosen columns."""
+
+import io
+import subprocess
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from seqmill.engine import Engine
+from seqmill.errors import SeqmillError
+from seqmill.formats import bgzf, htslib, storage
+from seqmill.formats.reads import schema
+from seqmill.formats.reads.chunk import Chunk
+from seqmill.formats.reads.sink import Sink, Target, _join
+from seqmill.formats.reads.source import OpenReads, Source, Split
+from seqmill.reads.stats.filters import ReadFilter
+from seqmill.reads.stats.report import Report, Text, as_text
+from seqmill.reads.stats.streaming import stream
+
+EVERY_READ = ReadFilter(excluded=0)
+SAM_COLUMNS = [name for name in schema.COLUMNS if name not in (*schema.FLAG_COLUMNS, "tags", "tagOrder")]
+
+
+def view(
+    source: Source,
+    engine: Engine,
+    wanted: ReadFilter = EVERY_READ,
+    *,
+    columns: Sequence[str] | None = None,
+    limit: int | None = None,
+    with_header: bool = False,
+) -> Report:
+    """The text is SAM, unless columns are named. A tag is named like `tags.NM`, and comes as text."""
+    reads, names = source.open(engine), list(dict.fromkeys(columns or SAM_COLUMNS))
+    if "tags" in names:
+        raise SeqmillError("name each tag that is to be a column, like tags.NM")
+    if unknown := [name for name in names if name not in schema.COLUMNS and not name.startswith("tags.")]:
+        raise SeqmillError(f"reads have no column {unknown[0]}; they have {', '.join(schema.COLUMNS)}")
+    kinds = (schema.COLUMNS.get(name, pa.string()) for name in names)
+    table = pa.schema(zip(names, (kind if pa.types.is_primitive(kind) else pa.string() for kind in kinds), strict=True))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        left = limit
+        for (batch,) in stream(engine, "view", partial(_columns, wanted, limit, table), reads.splits()):
+            yield batch[:left]
+            if left is not None and (left := left - batch.num_rows) <= 0:
+                return
+
+    if columns:
+        return Report.of_table(table, batches, reads.paths).titled(names if with_header else [])
+    return Report(table, batches, partial(_sam, reads, engine, wanted, limit, with_header), reads.paths)
+
+
+def count_reads(source: Source, engine: Engine, wanted: ReadFilter = EVERY_READ) -> int:
+    return sum(engine.map("count reads", partial(_count, wanted), source.open(engine).splits()))
+
+
+def save_reads(source: Source, target: Target, engine: Engine, wanted: ReadFilter = EVERY_READ) -> None:
+    """With all that they hold, in any format that `convert` writes."""
+    reads = source.open(engine)
+    with Sink(target, reads.paths, engine) as sink:
+        sink.write("view", reads.header.with_program("seqmill view"), partial(_chunks, wanted, None), reads.splits())
+
+
+def _count(wanted: ReadFilter, split: Split) -> int:
+    return sum(int(wanted.passes(batch).sum()) for batch in split.batches(wanted.columns))
+
+
+def _chunks(wanted: ReadFilter, limit: int | None, split: Split) -> Iterator[Chunk]:
+    for chunk in split.chunks():
+        mask = wanted.passes(chunk.batch(wanted.columns))
+        if limit is not None:
+            mask &= np.cumsum(mask) <= limit
+            limit -= int(mask.sum())
+        if mask.any():
+            yield chunk if mask.all() else chunk.filter(mask)
+        if limit == 0:
+            return
+
+
+def _columns(wanted: ReadFilter, limit: int | None, table: pa.Schema, split: Split) -> Iterator[tuple[pa.RecordBatch]]:
+    for chunk in _chunks(wanted, limit, split):
+        batch = chunk.batch(table.names)
+        yield (pa.RecordBatch.from_arrays([_column(batch, field) for field in table], schema=table),)
+
+
+def _column(batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
+    if tag := field.name.partition(".")[2].lower():
+        return as_text(batch["tags"].field([own.name.lower() for own in batch["tags"].type].index(tag)))
+    return batch[field.name].cast(field.type)
+
+
+def _records(wanted: ReadFilter, limit: int | None, split: Split) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return (chunk.records().packed() for chunk in _chunks(wanted, limit, split))
+
+
+def _sam(reads: OpenReads, engine: Engine, wanted: ReadFilter, limit: int | None, with_header: bool) -> Iterator[Text]:
+    """htslib writes it, from a stream of BAM."""
+
+    def bam() -> Iterator[bytes]:
+        left, empty = limit, io.BytesIO()
+        _join(reads.header, 0, iter(()), empty)
+        yield empty.getvalue().removesuffix(bgzf.END_OF_FILE)
+        for offsets, data in stream(engine, "view", partial(_records, wanted, limit), reads.splits()):
+            yield from bgzf.compress(data[: offsets[: None if left is None else left + 1][-1]].data, level=0)
+            if left is not None and (left := left - (len(offsets) - 1)) <= 0:
+                break
+        yield bgzf.END_OF_FILE
+
+    command = ["samtools", "view", "--no-PG", *["-h"] * with_header, "-o", htslib.STDOUT, "-"]
+    with (
+        storage.fed(bam()) as pipe,
+        htslib.running(command, reads.paths[0], stdin=pipe, stdout=subprocess.PIPE) as tool,
+    ):
+        yield from iter(cast(io.BufferedReader, tool.stdout).read1, b"")

@@ -1,0 +1,171 @@
+import gzip
+import itertools
+import shutil
+
+import pytest
+
+from seqmill.engine import Settings
+from seqmill.errors import SeqmillError
+from seqmill.formats.reads.source import Source
+from seqmill.reads.stats import depth
+from tests.reads.stats.simulated import CONTIGS, command, samtools, taken, to_dataset
+
+# samtools' own tests. A digit stands for the file xx#depthN. samtools itself gives neither d5_b3a nor d5_all4.
+EXPECTED = """
+d1_1 1;  d1_2 2;  d1_12 1 2;  d1_12 -r xx:5-16 1 2;  d1_12 -b xx.bed 1 2;  d2_12r -r xx:8-13 1 2;  d2_12r -b xx.bed2 1 2
+d3_12 -a 1 2;  d3_12r1a -a -r xx:5-16 1 2;  d3_12r1a -a -b xx.bed 1 2;  d3_12r2a -a -r xx:8-13 1 2
+d3_12r2a -a -b xx.bed2 1 2;  d3_3 -a 3;  d4_12 -a -a 1 2;  d4_12r -a -a -r xx:5-16 1 2;  d4_12b -a -a -b xx.bed 1 2
+d5_all1 3;  d5_all2 -a 3;  d5_all3 -aa 3;  d5_blank -r xy:5-6 3;  d5_xy1 -a -r xy:5-6 3;  d5_xy1 -aa -r xy:5-6 3
+d5_xx1 -r xx:4-10 3;  d5_xx2 -a -r xx:4-10 3;  d5_xx2 -aa -r xx:4-10 3;  d5_blank -r xx:9 3;  d5_xx3 -a -r xx:9 3
+d5_xx3 -aa -r xx:9 3;  d5_b3 -b xx.bed3 3;  d5_b3aa -aa -b xx.bed3 3
+d6_wdel -J depth_del;  d6_nodel depth_del;  d7_nodup -s 4;  d7_nodup2 -s 5;  d8_noQC 4;  d8_QC -g QCFAIL 4
+d8_noSUPP -G 2048 4;  d8_noSUPP --excl-flags SUPPLEMENTARY 4;  d8_PROPER --incl-flags PROPER_PAIR 4
+d8_PROSUP --incl-flags 2050 4;  d8_R1PROP --require-flags PROPER_PAIR,READ1 4
+"""
+
+
+@pytest.fixture(scope="module")
+def published(corpus, tmp_path_factory):
+    folder = shutil.copytree(corpus / "reads/samtools/depth", tmp_path_factory.mktemp("depth") / "files")
+    for sam in [*folder.glob("xx#depth?.sam"), folder / "depth_del.sam"]:
+        samtools("sort", "-o", folder / f"{sam.stem.removeprefix('xx#depth')}.bam", sam)
+    return folder
+
+
+@pytest.mark.parametrize("case", [case.strip() for case in EXPECTED.strip().replace("\n", ";").split(";")])
+def test_samtools_expected_files(published, monkeypatch, case):
+    monkeypatch.chdir(published)
+    name, *words = case.split()
+    words = [f"{word}.bam" if (published / f"{word}.bam").exists() else word for word in words]
+    assert command("depth", *words) == (published / f"expected/{name}.out").read_text()
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["", "-a", "-aa -J", "-q 15", "-q 15 -J -s", "-s", "-Q 5 -l 30 -s", "-g SECONDARY,DUP", "-H -a -r last:9-99"],
+)
+def test_two_samples_equal_samtools(samples, options):
+    bams = [sample.bam for sample in samples]
+    assert command("depth", *options.split(), *bams) == samtools("depth", *options.split(), *bams)
+
+
+@pytest.mark.parametrize("options", ["", "-s -q 20 -J", "-Q 30 -l 100 -r 17:100-4000 -a"])
+def test_real_reads(corpus, tmp_path, options):
+    samtools("index", bam := shutil.copy(corpus / "reads/samtools/real/mpileup.1.bam", tmp_path))
+    dataset = to_dataset(bam, tmp_path / "a.parquet")
+    assert command("depth", *options.split(), dataset) == samtools("depth", *options.split(), bam)
+
+
+@pytest.mark.parametrize("settings", [Settings(threads=1, batch_bytes=700), Settings(batch_bytes=9000), Settings()])
+def test_order_and_memory_change_nothing(sample, settings):
+    counting = depth.Counting(min_base_quality=10, overlaps_once=True)
+    ours = taken(depth.depth, Source([sample.shuffled]), ..., counting, zeros=1, settings=settings)
+    assert ours == samtools("depth", "-a", "-s", "-q10", sample.bam)
+
+
+@pytest.fixture
+def by_base(samples, monkeypatch):
+    """samtools' depths in both samples by contig and 0-based position; our batches are made tiny."""
+    monkeypatch.setattr(depth.runs, "CELLS", 64)
+    monkeypatch.setattr(depth.forms, "CELLS", 8)
+    rows = (line.split("\t") for line in samtools("depth", "-aa", *(sample.bam for sample in samples)).splitlines())
+    return {(contig, int(position) - 1): (int(a), int(b)) for contig, position, a, b in rows}
+
+
+def rows_of(call, samples, *arguments, regions=(), **options):
+    """The table's rows, which the text must hold too."""
+    sources = [Source([sample.dataset], regions=regions) for sample in samples]
+    table = taken(call, sources, *arguments, form="table", **options)
+    assert table.column_names[-2:] == ["depth_s1", "depth_s2"]
+    rows = [tuple(row.values()) for row in table.to_pylist()]
+    lines = [line.split("\t") for line in taken(call, sources, *arguments, **options).splitlines()]
+    assert [line[:-2] for line in lines] == [
+        ["." if value is None else str(value) for value in row[:-2]] for row in rows
+    ]
+    means = [value for row in rows for value in row[-2:]]
+    assert [float(value) for line in lines for value in line[-2:]] == pytest.approx(means, abs=1e-4)
+    return rows
+
+
+def means(by_base, contig, start, end):
+    depths = [by_base.get((contig, position), (0, 0)) for position in range(start, end)]
+    return tuple(sum(pair[sample] for pair in depths) / max(end - start, 1) for sample in (0, 1))
+
+
+def test_bases(samples, by_base):
+    expected = [(contig, position + 1, *depths) for (contig, position), depths in by_base.items()]
+    assert rows_of(depth.depth, samples, zeros=2) == expected
+
+
+@pytest.mark.parametrize("zeros", [0, 2])
+def test_runs(samples, by_base, zeros):
+    expected = []
+    for (contig, depths), places in itertools.groupby(by_base, lambda place: (place[0], by_base[place])):
+        positions = [position for _, position in places]
+        expected += [(contig, positions[0], positions[-1] + 1, *depths)] * bool(zeros or any(depths))
+    assert rows_of(depth.depth_runs, samples, zeros=zeros) == expected
+
+
+@pytest.mark.parametrize("size", [1, 7, 100, 10**12])
+def test_windows(samples, by_base, size):
+    edges = [(name, at, min(at + size, length)) for name, length in CONTIGS.items() for at in range(0, length, size)]
+    assert rows_of(depth.depth_in_windows, samples, size) == [(*edge, *means(by_base, *edge)) for edge in edges]
+
+
+def test_windows_are_cut_to_the_regions(samples, by_base):
+    edges = [("one", 14, 50), ("one", 50, 80), ("last", 249, 250), ("last", 250, 300)]
+    rows = rows_of(depth.depth_in_windows, samples, 50, regions=["last:250", "one:15-70", "one:60-80"])
+    assert rows == [(*edge, *means(by_base, *edge)) for edge in edges]
+
+
+def test_over_a_bed(samples, by_base, tmp_path):
+    listed = [
+        ("last", 10, 290, "a"),
+        ("one", 0, 900, "b"),
+        ("other", 1, 5, None),
+        ("one", 40, 41, "c"),
+        ("one", 5, 5, "d"),
+    ]
+    (bed := tmp_path / "a.bed").write_text(
+        "".join("\t".join(map(str, row[: 4 - (not row[3])])) + "\n" for row in listed)
+    )
+    expected = [(*row, *means(by_base, *row[:3])) for row in listed]
+    assert rows_of(depth.depth_over_bed, samples, bed) == expected
+    assert rows_of(depth.depth_over_bed, samples, bed, regions=["one:100-101"]) == expected[1:2]
+
+
+def test_at_sites(samples, by_base, tmp_path):
+    sites = [("last", 30), ("one", 50), ("one", 50), ("one", 300), ("empty", 1), ("other", 5)]
+    head = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+    (vcf := tmp_path / "a.vcf").write_text(head + "".join(f"{c}\t{pos}\t.\tACG\tA\t.\t.\t.\n" for c, pos in sites))
+    expected = [(contig, at + 1, *depths) for (contig, at), depths in by_base.items() if (contig, at + 1) in sites]
+    assert rows_of(depth.depth_at_sites, samples, vcf) == expected
+    assert len(expected) == 4
+
+
+def test_a_bed_of_more_regions_than_the_readers_are_given(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr("seqmill.reads.stats.samples.MOST_REGIONS", 2)
+    (bed := tmp_path / "a.bed").write_text("".join(f"{c}\t{n}\t{n + 2}\n" for c in CONTIGS for n in range(0, 300, 17)))
+    assert command("depth", "-b", bed, sample.dataset) == samtools("depth", "-b", bed, sample.bam)
+
+
+def test_positions_of_every_width(tmp_path):
+    starts = [10**digits - 1 for digits in range(1, 10)] + [2**31 - 9]
+    lines = [f"r\t0\tc\t{start}\t9\t3M\t*\t0\t0\t*\t*\n" for start in starts]
+    (sam := tmp_path / "far.sam").write_text("".join([f"@SQ\tSN:c\tLN:{2**31 - 1}\n", *lines]))
+    command("depth", sam, "-o", tmp_path / "depth.tsv.gz")
+    text = gzip.decompress((tmp_path / "depth.tsv.gz").read_bytes()).decode()
+    assert text == "".join(f"c\t{start + step}\t1\n" for start in starts for step in range(3))
+
+
+def test_refusals(sample, tmp_path):
+    (bed := tmp_path / "a.bed").write_text("chr1\t1\t5\n")
+    (own := tmp_path / "own.bed").write_text("one\t1\t5\n")
+    for options, message in [
+        (["-b", bed], "names none of the reads' contigs: its first is chr1, and theirs is one"),
+        (["--window", "5", "--runs"], "stand alone"),
+        (["-G", "DUPE"], "flags DUPE"),
+        (["--over", own, "-o", own], "would overwrite"),
+    ]:
+        with pytest.raises(SeqmillError, match=message):
+            command("depth", sample.dataset, *options)
