@@ -43,13 +43,13 @@ def row(case: Case, folder: Path, repeats: int, peer_timings: dict[str, Timing])
             peer_timings[command] = best(command, folder, repeats)
     peer = min((peer_timings[command] for command in case.peers), key=lambda timing: timing.seconds)
     ratio = peer.seconds / ours.seconds
-    floor = f"{case.floor:.2f}x{'' if ratio >= case.floor else ', missed'}" if case.floor else ""
+    floor = f"{case.floor:.3g}x{'' if ratio >= case.floor else ', missed'}" if case.floor else ""
     return [
         *cells,
         case.peer_name,
         f"{peer.seconds:.2f} s",
         f"{peer.peak_bytes / 2**20:.0f} MB",
-        f"{ratio:.2f}x",
+        f"{ratio:.3g}x",
         floor,
     ]
 

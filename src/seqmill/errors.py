@@ -1,5 +1,6 @@
 """Faults that a user can mend, shown as a line or two. Any other exception is a bug and keeps its traceback."""
 
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,7 @@ class InputError(SeqmillError):
 def reported() -> Iterator[None]:
     """Wrap a whole process, the command's or a rule's script's: short messages, and clean-up on SIGTERM too."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
     try:
         yield
     except BrokenPipeError:  # as after `| head`; keep the interpreter from flushing into it again
@@ -37,3 +39,5 @@ def reported() -> Iterator[None]:
         sys.exit(f"seqmill: {error}")
     except OSError as error:
         sys.exit(f"seqmill: {error.filename}: {error.strerror}" if error.filename else f"seqmill: {error}")
+    finally:
+        gc.freeze()  # spares the exit a last walk over them

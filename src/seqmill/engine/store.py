@@ -114,7 +114,7 @@ class Store:
         self.lock = threading.Lock()
         self.channels: weakref.WeakSet[StoredChannel] = weakref.WeakSet()
         self.spilled_bytes = 0
-        self._budget, self._batch_bytes = budget, batch_bytes
+        self.budget, self._batch_bytes = budget, batch_bytes
         self._folder = Path(folder or tempfile.gettempdir())
         if not self._folder.is_dir():
             raise InputError(self._folder, "no such folder for spill files")
@@ -131,7 +131,7 @@ class Store:
 
     def _next_to_spill(self) -> _Contents | None:
         with self.lock:
-            if not self._queue and sum(channel.resident_bytes() for channel in self.channels) > self._budget:
+            if not self._queue and sum(channel.resident_bytes() for channel in self.channels) > self.budget:
                 buckets = max(self.channels, key=StoredChannel.resident_bytes).buckets
                 self._queue = [contents for contents in buckets.values() if contents.resident and not contents.spilling]
             if not self._queue:

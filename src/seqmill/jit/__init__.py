@@ -13,9 +13,9 @@ import numba
 from numba.extending import register_jitable
 
 from seqmill.jit.cache import KernelCache
-from seqmill.jit.memory import copy, load, store
+from seqmill.jit.memory import copy, load, prefetch, store
 
-__all__ = ["copy", "inline", "kernel", "load", "store"]
+__all__ = ["copy", "inline", "kernel", "load", "prefetch", "store"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -2,11 +2,12 @@
 
     load(data, at, np.int32)     store(data, at, np.uint16(value))     copy(target, at, source, start, size)
 
-Like indexing, each is bounds-checked under NUMBA_BOUNDSCHECK=1.
+Like indexing, these are bounds-checked under NUMBA_BOUNDSCHECK=1. `prefetch(data, at)` is a hint, and safe anywhere.
 """
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -54,3 +55,17 @@ def copy(_: Any, target: Any, at: Any, source: Any, start: Any, size: Any) -> An
         return context.get_dummy_value()
 
     return types.none(target, at, source, start, size), generate
+
+
+@intrinsic
+def prefetch(_: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        read, keep_close, data_cache = map(cgutils.int32_t, (0, 3, 1))
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, read, keep_close, data_cache])
+        return context.get_dummy_value()
+
+    return types.none(data, types.intp), generate

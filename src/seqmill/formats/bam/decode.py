@@ -33,7 +33,11 @@ def reference_spans(records: Records) -> np.ndarray:
 
 
 def cigars(records: Records) -> pa.Array:
-    text = Texts.empty(records.rows, _measure(records)[1] * LONGEST_CIGAR_OP)
+    return _spelled(records, _measure(records)[1])
+
+
+def _spelled(records: Records, ops: int) -> pa.Array:
+    text = Texts.empty(records.rows, ops * LONGEST_CIGAR_OP)
     _write_cigars(records, text)
     return text.array(np.diff(text.offsets) > 0)
 
@@ -43,38 +47,46 @@ class _Decoder:
         self.records, self.header, self.wanted_tags = records, header, wanted_tags
 
     @cached_property
+    def heads(self) -> Records:
+        return self.records.heads()
+
+    @cached_property
+    def cigar_sizes(self) -> tuple[np.ndarray, int]:
+        return _measure(self.records)
+
+    @cached_property
     def flags(self) -> np.ndarray:
-        return self.records.field(record.FLAGS, np.uint16).astype(np.int32)
+        return self.heads.field(record.FLAGS, np.uint16).astype(np.int32)
 
     @cached_property
     def tags(self) -> TagDecoder:
         return TagDecoder(self.records)
 
     def column(self, name: str) -> pa.Array:
-        records = self.records
+        records, heads = self.records, self.heads
         match name:
             case "readName":
-                text = Texts.empty(records.rows, int(records.field(record.NAME_SIZE, np.uint8).sum()))
+                text = Texts.empty(records.rows, int(heads.field(record.NAME_SIZE, np.uint8).sum()))
                 _write_names(records, text)
                 return text.array()
             case "flags":
                 return wrap(self.flags)
             case "referenceName" | "mateReferenceName":
-                ids = records.field(record.CONTIG if name == "referenceName" else record.MATE_CONTIG, np.int32)
+                ids = heads.field(record.CONTIG if name == "referenceName" else record.MATE_CONTIG, np.int32)
                 return schema.labels(ids, self.header.contig_names)
             case "start" | "end" | "mateAlignmentStart":
-                at = records.field(record.MATE_START if name == "mateAlignmentStart" else record.START, np.int32)
-                return wrap(at + reference_spans(records) if name == "end" else at.astype(np.int64), at >= 0)
+                at = heads.field(record.MATE_START if name == "mateAlignmentStart" else record.START, np.int32)
+                return wrap(at + self.cigar_sizes[0] if name == "end" else at.astype(np.int64), at >= 0)
             case "mappingQuality":
-                mapq = records.field(record.MAPQ, np.uint8)
+                mapq = heads.field(record.MAPQ, np.uint8)
                 return wrap(mapq.astype(np.int32), mapq != record.NO_MAPQ)
             case "insertSize":
-                size = records.field(record.INSERT_SIZE, np.int32)
+                size = heads.field(record.INSERT_SIZE, np.int32)
                 return wrap(size.astype(np.int64), size != 0)
             case "cigar":
-                return cigars(records)
+                return _spelled(records, self.cigar_sizes[1])
             case "sequence" | "qualityScores":
-                text = Texts.empty(records.rows, int(records.field(record.LENGTH, np.int32).sum()) + 1)
+                text = Texts.empty(records.rows, int(heads.field(record.LENGTH, np.int32).sum()) + 1)
                 (_write_bases if name == "sequence" else _write_qualities)(records, text)
                 return text.array(np.diff(text.offsets) > 0)
             case "readGroupId":
@@ -136,6 +148,7 @@ def _write_bases(records: Records, text: Texts) -> None:
     """Two letters a byte. An odd read writes one too many, which the next overwrites."""
     data, to = records.data, 0
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         parts = record.stored_layout(data, at)
         for pair in range(parts.qualities - parts.bases):
             store(text.data, to + 2 * pair, BASE_PAIRS[load(data, parts.bases + pair, np.uint8)])
@@ -147,6 +160,7 @@ def _write_bases(records: Records, text: Texts) -> None:
 def _write_qualities(records: Records, text: Texts) -> None:
     data, to = records.data, 0
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         parts = record.stored_layout(data, at)
         if record.has_qualities(data, parts):
             for index in range(0, parts.length & ~7, 8):

@@ -7,10 +7,11 @@ Each accessor takes the bytes and where a record starts. They trust the lengths,
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from seqmill.engine.arrays import Texts
-from seqmill.jit import copy, inline, kernel, load, store
+from seqmill.jit import copy, inline, kernel, load, prefetch, store
 
 # Offsets of the fixed fields, counted from the size that precedes each record.
 CONTIG, START, NAME_SIZE, MAPQ, BIN, CIGAR_OPS, FLAGS, LENGTH = 4, 8, 12, 13, 14, 16, 18, 20
@@ -37,6 +38,8 @@ TAG_TYPE, TAG_VALUE, ARRAY_COUNT, ARRAY_ITEMS = 2, 3, 4, 8
 CHARACTER, TEXT, HEX, ARRAY, FLOAT, INT8, UINT8, INT16, UINT16, INT32, UINT32 = b"AZHBfcCsSiI"
 VALUE_BYTES = np.zeros(256, np.uint8)
 VALUE_BYTES[[CHARACTER, INT8, UINT8, INT16, UINT16, INT32, UINT32, FLOAT]] = 1, 1, 1, 2, 2, 4, 4, 4
+
+ROWS_AHEAD, CACHE_LINE, TYPICAL_BYTES = 8, 64, 384
 
 
 def tag_code(name: str) -> int:
@@ -65,10 +68,15 @@ class Records(NamedTuple):
         """By number or by mask. No bytes move."""
         return Records(self.data, np.ascontiguousarray(self.starts[rows]))
 
-    def field(self, offset: int, dtype: type) -> np.ndarray:
+    def field(self, offset: int, dtype: npt.DTypeLike) -> np.ndarray:
         """One fixed field of every record."""
-        every_offset = max(len(self.data) - np.dtype(dtype).itemsize + 1, 0)
-        return np.ndarray(every_offset, dtype, self.data, strides=(1,))[self.starts + offset]
+        values = np.empty(self.rows, dtype)
+        _pick(self, offset, values.itemsize, values.view(np.uint8))
+        return values
+
+    def heads(self) -> "Records":
+        """Only the fixed fields, close together, for reading many of them."""
+        return Records(self.field(0, np.dtype(f"V{NAME}")).view(np.uint8), np.arange(self.rows) * NAME)
 
     def set_field(self, offset: int, values: np.ndarray) -> None:
         every_offset = max(len(self.data) - values.itemsize + 1, 0)
@@ -93,13 +101,33 @@ class Records(NamedTuple):
 
 
 @kernel
+def _pick(records: Records, offset: int, size: int, values: np.ndarray) -> None:
+    for row, at in enumerate(records.starts):
+        if size == 4:  # a copy of known size is a single instruction
+            copy(values, 4 * row, records.data, at + offset, 4)
+        elif size == 2:
+            copy(values, 2 * row, records.data, at + offset, 2)
+        else:
+            copy(values, size * row, records.data, at + offset, size)
+
+
+@kernel
 def _gather(records: Records, packed: Texts) -> None:
     to = 0
     for row, at in enumerate(records.starts):
+        look_ahead(records, row)
         size = end(records.data, at) - at
         copy(packed.data, to, records.data, at, size)
         to += size
         packed.offsets[row + 1] = to
+
+
+@inline
+def look_ahead(records: Records, row: int) -> None:
+    """Have a later record fetched meanwhile: waiting for memory is most of a pass over a batch."""
+    at = records.starts[min(row + ROWS_AHEAD, len(records.starts) - 1)]
+    for offset in range(0, TYPICAL_BYTES, CACHE_LINE):
+        prefetch(records.data, at + offset)
 
 
 @inline

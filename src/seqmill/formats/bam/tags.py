@@ -16,6 +16,7 @@ from seqmill.formats.reads import tag_schema
 from seqmill.formats.reads.tag_schema import Plan
 from seqmill.jit import copy, inline, kernel, load, store
 
+ABSENT = -(2**40)
 COLON, SPACE = b": "
 SHOWN_TYPES = np.arange(256, dtype=np.uint8)  # SAM shows every integer as i
 SHOWN_TYPES[list(b"cCsSI")] = record.INT32
@@ -36,8 +37,8 @@ class TagDecoder:
         sequences = [tag_schema.columns_of(order) for order in self.order.dictionary.to_pylist()]
         fields = tag_schema.fields({column for sequence in sequences for column in sequence})
         columns = [column for column, name in fields.items() if tag_schema.is_wanted(name, wanted)]
-        places = allocate(len(columns) * records.rows, np.int32).reshape(len(columns), records.rows)
-        places[:] = -1
+        places = allocate(len(columns) * records.rows, np.int64).reshape(len(columns), records.rows)
+        places[:] = ABSENT
         _locate(records, numbers(self.order.indices), Plan.of(sequences, columns), places)
         arrays = {
             fields[column]: _values(records.data, at, column.kind) for column, at in zip(columns, places, strict=True)
@@ -47,7 +48,7 @@ class TagDecoder:
 
 def text_values(records: Records, name: str) -> pa.Array:
     """One text tag of every record; null where it is absent or of another type."""
-    places = np.empty(records.rows, np.int32)
+    places = np.empty(records.rows, np.int64)
     _locate_text(records, record.tag_code(name), places)
     return _values(records.data, places, "Z")
 
@@ -59,11 +60,12 @@ def has_tag(records: Records, name: str) -> np.ndarray:
 
 
 def _values(data: np.ndarray, places: np.ndarray, kind: str) -> pa.Array:
-    valid = places >= 0
+    """From where each tag is, or for numbers from their values."""
+    valid = places != ABSENT
+    if not valid.any():
+        return pa.nulls(len(places), tag_schema.TYPES[kind])
     if kind in "if":
-        values = np.empty(len(places), np.int64)
-        _read_numbers(data, places, values)
-        return wrap(values if kind == "i" else values.astype(np.uint32).view(np.float32), valid)
+        return wrap(places if kind == "i" else places.astype(np.uint32).view(np.float32), valid)
     bounds = np.empty((len(places), 2), np.int64)
     text = Texts.empty(len(places), _find_bounds(data, places, bounds))
     _read_bytes(data, bounds, text)
@@ -85,6 +87,7 @@ def _spell_orders(records: Records, text: Texts, orders: np.ndarray) -> int:
     """Spell each run of records with the same tags once, and number the runs."""
     data, runs = records.data, 0
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         parts = record.stored_layout(data, at)
         cigar_tag = record.long_cigar_tag(data, parts)
         first = to = np.int64(text.offsets[runs])
@@ -101,8 +104,11 @@ def _spell_orders(records: Records, text: Texts, orders: np.ndarray) -> int:
             tag = _skip_long_cigar(data, record.next_tag(data, tag), cigar_tag)
         size = max(to - first - 1, 0)
         same = runs > 0 and first - text.offsets[runs - 1] == size
-        for index in range(first, first + size if same else first):
-            same &= load(text.data, index, np.uint8) == load(text.data, index - size, np.uint8)
+        if same:
+            differences = 0
+            for index in range(first, first + size):
+                differences |= load(text.data, index, np.uint8) ^ load(text.data, index - size, np.uint8)
+            same = not differences
         if not same:
             runs += 1
             text.offsets[runs] = first + size
@@ -114,41 +120,42 @@ def _spell_orders(records: Records, text: Texts, orders: np.ndarray) -> int:
 def _locate(records: Records, orders: np.ndarray, plan: Plan, places: np.ndarray) -> None:
     data = records.data
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         parts = record.stored_layout(data, at)
         cigar_tag, tag = record.long_cigar_tag(data, parts), parts.tags
         for step in range(plan.offsets[orders[row]], plan.offsets[orders[row] + 1]):
             tag = _skip_long_cigar(data, tag, cigar_tag)
             if plan.columns[step] >= 0:
-                places[plan.columns[step], row] = tag
+                is_number = (
+                    record.VALUE_BYTES[data[tag + record.TAG_TYPE]] and data[tag + record.TAG_TYPE] != record.CHARACTER
+                )
+                places[plan.columns[step], row] = (
+                    record.integer_value(data, tag) if is_number else tag
+                )  # a float's bits
             tag = record.next_tag(data, tag)
 
 
 @kernel
 def _locate_text(records: Records, code: int, places: np.ndarray) -> None:
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         first, _ = record.text_tag(records.data, record.stored_layout(records.data, at), code)
-        places[row] = first - record.TAG_VALUE if first >= 0 else -1
+        places[row] = first - record.TAG_VALUE if first >= 0 else ABSENT
 
 
 @kernel
 def _find(records: Records, code: int, found: np.ndarray) -> None:
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         found[row] = record.find_tag(records.data, record.stored_layout(records.data, at), code) >= 0
-
-
-@kernel
-def _read_numbers(data: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
-    """A float comes out as its bits."""
-    for row, tag in enumerate(places):
-        values[row] = record.integer_value(data, np.int64(tag)) if tag >= 0 else 0
 
 
 @kernel
 def _find_bounds(data: np.ndarray, places: np.ndarray, bounds: np.ndarray) -> int:
     total = 0
     for row in range(len(places)):
-        tag, first, size = np.int64(places[row]), 0, 0
-        if tag >= 0:
+        tag, first, size = places[row], 0, 0
+        if tag != ABSENT:
             kind = data[tag + record.TAG_TYPE]
             first = tag + (record.ARRAY_ITEMS if kind == record.ARRAY else record.TAG_VALUE)
             size = record.next_tag(data, tag) - first - (kind in (record.TEXT, record.HEX))

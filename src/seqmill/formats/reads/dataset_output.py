@@ -19,8 +19,6 @@ from seqmill.formats.sam.header import Header
 
 BULK_COLUMNS = ("readName", "sequence", "qualityScores")
 POSITION_COLUMNS = ("start", "end", "mateAlignmentStart")
-# Sorted reads overlap, and from this level zstd finds the overlaps: 40% smaller. On unsorted ones it gains nothing.
-SORTED_SEQUENCE_LEVEL = 5
 PAGE_BYTES = 300_000  # zstd does best, and stays in the CPU's cache, just above 256 kB
 
 
@@ -41,7 +39,7 @@ def write_parts(folder: str, header: Header, number: int, chunks: Iterable[Chunk
 
     batches = (batch for chunk in chunks if (batch := chunk.batch()).num_rows)
     runs = enumerate(itertools.groupby(batches, tags_so_far))
-    return [_write_file(folder, dataset.part_name(number, piece), header, tags, run) for piece, (tags, run) in runs]
+    return [_write_file(folder, dataset.part_name(number, piece), tags, run) for piece, (tags, run) in runs]
 
 
 def finish(folder: str, header: Header, written: Sequence[Written], engine: Engine) -> None:
@@ -55,15 +53,13 @@ def finish(folder: str, header: Header, written: Sequence[Written], engine: Engi
 
 
 def _widen(folder: str, header: Header, tags: frozenset[Column], name: str) -> None:
-    _write_file(folder, f"_{name}", header, tags, (chunk.batch() for chunk in read_part(folder, name, header)))
+    _write_file(folder, f"_{name}", tags, (chunk.batch() for chunk in read_part(folder, name, header)))
     dataset.rename_part(folder, f"_{name}", name)
 
 
-def _write_file(
-    folder: str, name: str, header: Header, tags: frozenset[Column], batches: Iterable[pa.RecordBatch]
-) -> Written:
+def _write_file(folder: str, name: str, tags: frozenset[Column], batches: Iterable[pa.RecordBatch]) -> Written:
     table_schema, rows, size = schema.with_tags(tags), 0, 0
-    with dataset.part_writer(folder, name, table_schema, **_encodings(table_schema, header)) as writer:
+    with dataset.part_writer(folder, name, table_schema, **_encodings(table_schema)) as writer:
         for batch in batches:
             columns = [
                 tag_schema.widened(batch[name], tags) if name == "tags" else batch[name] for name in schema.COLUMNS
@@ -73,10 +69,9 @@ def _write_file(
     return Written(Part(name, rows), tags, size)
 
 
-def _encodings(table_schema: pa.Schema, header: Header) -> dict[str, Any]:
+def _encodings(table_schema: pa.Schema) -> dict[str, Any]:
     tags = {f"tags.{field.name}": field.type for field in table_schema.field("tags").type}
     plain = [name for name in schema.COLUMNS if name not in (*BULK_COLUMNS, *POSITION_COLUMNS, "tags")]
-    is_sorted = header.sort_order == "coordinate"
     return {
         "use_dictionary": [
             *plain,
@@ -84,10 +79,10 @@ def _encodings(table_schema: pa.Schema, header: Header) -> dict[str, Any]:
         ],
         "column_encoding": dict.fromkeys(BULK_COLUMNS, "DELTA_LENGTH_BYTE_ARRAY")
         | dict.fromkeys(POSITION_COLUMNS, "DELTA_BINARY_PACKED"),
-        "compression_level": {"sequence": SORTED_SEQUENCE_LEVEL if is_sorted else 1},
         "write_statistics": [
             *(name for name in [*plain, *POSITION_COLUMNS] if name not in ("cigar", "tagOrder")),
             *(name for name, kind in tags.items() if pa.types.is_primitive(kind)),
         ],
         "data_page_size": PAGE_BYTES,
+        "max_rows_per_page": 2**20,
     }

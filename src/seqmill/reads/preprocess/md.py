@@ -71,6 +71,7 @@ def with_md(records: Records, reference: Reference) -> Records:
 def _check_plain(records: Records, plain: np.ndarray) -> None:
     data = records.data
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         parts = record.layout(data, at)
         spliced, aligned = (
             record.cigar_length(data, parts, 1 << record.SKIP),

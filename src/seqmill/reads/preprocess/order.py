@@ -25,6 +25,7 @@ Keys = Callable[[Records], np.ndarray]
 
 def by_coordinate(records: Records) -> np.ndarray:
     """Contig, with the unplaced last; position; forward before reverse."""
+    records = records.heads()
     contigs = records.field(record.CONTIG, np.uint32).astype(np.uint64) & 0x7FFFFFFF
     starts = (records.field(record.START, np.uint32) + 1).astype(np.uint64)
     return contigs << 33 | starts << 1 | (records.field(record.FLAGS, np.uint16) & flags.REVERSE != 0)
@@ -83,7 +84,17 @@ def unordered(bucket: Bucket) -> Reads | None:
 def in_order(keys: Keys, partition: Partition) -> Iterator[Reads]:
     for bucket in partition.buckets:
         if reads := unordered(bucket):
-            yield reads.take(np.lexsort((reads.ordinals, keys(reads.records))))
+            reads = reads.take(_sorted_rows(keys(reads.records), reads.ordinals))
+            yield Reads(Records.of(reads.records.packed()), reads.ordinals)  # so that later passes stream
+
+
+def _sorted_rows(keys: np.ndarray, ordinals: np.ndarray) -> np.ndarray:
+    rows = np.argsort(ordinals, kind="stable")  # quick, as they come in long runs
+    keys, row_bits = keys[rows], len(rows).bit_length()
+    if keys.dtype == np.uint64 and int(np.ptp(keys)).bit_length() + row_bits <= 64:
+        packed = (keys - keys.min()) << row_bits | np.arange(len(rows), dtype=np.uint64)
+        return rows[np.sort(packed) & (1 << row_bits) - 1]  # numpy sorts values ten times faster than it does indices
+    return rows[np.argsort(keys, kind="stable")]
 
 
 @inline

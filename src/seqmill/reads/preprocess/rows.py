@@ -38,7 +38,7 @@ def read_group_numbers(records: Records, header: Header) -> np.ndarray:
 
 
 def name_keys(records: Records, read_groups: np.ndarray) -> np.ndarray:
-    """128 bits for each read group and name, on which mates meet. Even among 10^10 names, a clash is a 10^-19 chance."""
+    """128 bits for each read group and name, on which mates meet. Among 10^10 names a clash is a 10^-19 chance."""
     keys = np.empty((records.rows, 2), np.uint64)
     _hash_names(records, read_groups, keys)
     return keys

@@ -33,7 +33,8 @@ END = np.dtype(
         ("read_group", "i4"),
         ("tile", "i2"),
         ("score", "i2"),
-        ("flags", "u4"),
+        ("flags", "u2"),
+        ("mate_is_placed", "u2"),
     ]
 )
 
@@ -63,8 +64,13 @@ def library_of(labels: np.ndarray) -> np.ndarray:
     return (labels & (1 << LIBRARY_BITS) - 1).astype(np.int64)
 
 
-def has_mate(bits: np.ndarray) -> np.ndarray:
+def claims_mate(bits: np.ndarray) -> np.ndarray:
     return bits & (flags.PAIRED | flags.MATE_UNMAPPED) == flags.PAIRED
+
+
+def has_mate(ends: np.ndarray) -> np.ndarray:
+    """A read whose mate is said to be mapped, but to no contig, competes as a single and is counted as half a pair."""
+    return claims_mate(ends["flags"]) & (ends["mate_is_placed"] != 0)
 
 
 def describe(reads: Reads, header: Header, libraries: Libraries, umi_tag: str | None) -> tuple[np.ndarray, Examined]:
@@ -72,7 +78,7 @@ def describe(reads: Reads, header: Header, libraries: Libraries, umi_tag: str | 
     bits, read_groups = reads.records.field(record.FLAGS, np.uint16), read_group_numbers(reads.records, header)
     library, mapped = libraries.of_read_group[read_groups], bits & flags.UNMAPPED == 0
     primary = mapped & (bits & flags.NOT_PRIMARY == 0)
-    kinds = (primary & ~has_mate(bits), primary & has_mate(bits), mapped & ~primary, ~mapped)
+    kinds = (primary & ~claims_mate(bits), primary & claims_mate(bits), mapped & ~primary, ~mapped)
     examined = Examined(*(np.bincount(library[kind], minlength=len(libraries.names)) for kind in kinds))
     records, ends = reads.records.take(primary), np.empty(np.count_nonzero(primary), END)
     ends["name"] = name_keys(records, read_groups[primary])
@@ -130,11 +136,13 @@ def _location(data: np.ndarray, at: int) -> tuple[int, int, int]:
 def _describe(records: Records, umi_code: int, ends: np.ndarray) -> None:
     data = records.data
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         end, parts, bits = ends[row], record.layout(data, at), record.uint16(data, at + record.FLAGS)
         start, reverse = record.int32(data, at + record.START), bits & flags.REVERSE != 0
         position = _five_prime(data, parts, start, reverse) + 2**31  # clips may reach before the contig
         end["end"] = (record.int32(data, at + record.CONTIG) << 34) + (position << 1 | reverse)
         end["start"], end["flags"] = start, bits
+        end["mate_is_placed"] = record.int32(data, at + record.MATE_CONTIG) >= 0
         end["score"] = _score(data, parts) - (QC_PENALTY if bits & flags.QC_FAILED else 0)
         end["tile"], end["x"], end["y"] = _location(data, at + record.NAME)
         if umi_code:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from seqmill import __version__
-from seqmill.reads.preprocess.duplicates.ends import Examined
+from seqmill.reads.preprocess.duplicates.ends import Examined, Libraries
 
 COLUMNS = (
     "LIBRARY",
@@ -29,7 +29,7 @@ class Found:
     """Counts of duplicates by library, and of sets of pairs by their size and how many of them are optical."""
 
     unpaired: np.ndarray
-    pairs: np.ndarray
+    paired: np.ndarray
     optical: np.ndarray
     sets: Counter[tuple[int, int]] = field(default_factory=Counter)
 
@@ -40,7 +40,7 @@ class Found:
     def __add__(self, other: "Found") -> "Found":
         return Found(
             self.unpaired + other.unpaired,
-            self.pairs + other.pairs,
+            self.paired + other.paired,
             self.optical + other.optical,
             self.sets + other.sets,
         )
@@ -65,21 +65,23 @@ def library_size(pairs: int, unique: int) -> int | None:
     return int(unique * (low + high) / 2)
 
 
-def report(libraries: Sequence[str], examined: Examined, found: Found, inputs: Sequence[str]) -> str:
+def report(libraries: Libraries, examined: Examined, found: Found, inputs: Sequence[str]) -> str:
     # MultiQC takes the sample's name from INPUT on the line that names MarkDuplicates.
     title = f"# MarkDuplicates INPUT=[{', '.join(inputs)}] as computed by seqmill {__version__}"
     lines = ["## htsjdk.samtools.metrics.StringHeader", title, "", "## METRICS CLASS\tpicard.sam.DuplicationMetrics"]
     lines.append("\t".join(COLUMNS))
     yields: dict[float, float] = {}
-    present = np.flatnonzero(np.sum(examined, axis=0))
+    present = np.union1d(libraries.of_read_group[:-1], np.flatnonzero(np.sum(examined, axis=0)))
     for library in present:
         unpaired, paired, not_primary, unmapped = (int(counts[library]) for counts in examined)
-        singles, copies, optical = (int(counts[library]) for counts in (found.unpaired, found.pairs, found.optical))
+        singles, copies, optical = (
+            int(counts[library]) for counts in (found.unpaired, found.paired // 2, found.optical)
+        )
         pairs = paired // 2
         share = (singles + 2 * copies) / max(unpaired + 2 * pairs, 1)
         size = library_size(pairs - optical, pairs - copies)
         counts = (unpaired, pairs, not_primary, unmapped, singles, copies, optical)
-        lines.append("\t".join([libraries[library], *map(str, counts), _decimal(share), str(size or "")]))
+        lines.append("\t".join([libraries.names[library], *map(str, counts), _decimal(share), str(size or "")]))
         if size and len(present) == 1:
             yields = {times: size * (1 - math.exp(-times * pairs / size)) / (pairs - copies) for times in range(1, 101)}
     return "\n".join([*lines, "", *_histograms(yields, found.sets), "", ""])

@@ -23,7 +23,8 @@ TEMPLATE = np.dtype(
         ("read_group", "i4"),
         ("tile", "i2"),
         ("score", "i2"),
-        ("first_is_reverse", "i8"),
+        ("first_is_reverse", "i4"),
+        ("flags", "u4"),
     ]
 )
 PAIRED_END = np.dtype([("label", "u8"), ("low", "i8")])  # a read without a mate loses to any pair with its end
@@ -108,6 +109,7 @@ def _join(ends: np.ndarray, left: np.ndarray, right: np.ndarray, templates: np.n
         template["ordinals"][0], template["ordinals"][1] = low["ordinal"], high["ordinal"] if is_pair else NO_MATE
         template["rank"], template["read_group"] = _file_order(low)[1], early["read_group"]
         template["tile"], template["x"], template["y"] = early["tile"], early["x"], early["y"]
+        template["flags"] = early["flags"]
         template["score"] = early["score"] + (late["score"] if is_pair else 0)
         template["first_is_reverse"] = (late if late["flags"] & flags.FIRST else early)["end"] & 1
 

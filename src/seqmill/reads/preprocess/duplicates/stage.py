@@ -23,6 +23,10 @@ ENDS, PAIRS, SINGLES, PAIRED_ENDS, DUPLICATES = "ends", "pairs", "singles", "pai
 SHARE = 0.2  # of the reads' size, for their ends
 
 
+class _SawSingles:
+    """A note. Without any, the ends of pairs need not be sent to meet them."""
+
+
 @dataclass(frozen=True)
 class Duplicates:
     job: Job
@@ -36,19 +40,21 @@ class Duplicates:
         """Part of the stage that reads the input."""
         rows, examined = ends.describe(reads, self.job.header, self.libraries, self.steps.umi_tag)
         yield examined
+        if not ends.has_mate(rows).all():
+            yield _SawSingles()
         yield from sender.send(rows)
 
     def find(self, engine: Engine, read: Exchange, reads: Held, inputs: Sequence[str]) -> tuple[Held, str]:
         """The reads with their verdicts, and the text of the metrics."""
         none = np.zeros((len(Examined._fields), len(self.libraries.names)), np.int64)
         examined = Examined(*sum((np.array(note) for note in read.notes if isinstance(note, Examined)), none))
-        pair = partial(self._pair, bool(examined.unpaired.any()))
+        pair = partial(self._pair, any(isinstance(note, _SawSingles) for note in read.notes))
         paired = engine.exchange("pair mates", pair, together(read[ENDS], last_use=True))
         candidates = together(paired[PAIRS], paired[SINGLES], paired[PAIRED_ENDS], last_use=True)
         chosen = engine.exchange("find duplicates", self._choose, candidates)
         found = sum(chosen.notes, Found.none(len(self.libraries.names)))
         marked = reads.after(partial(_mark, self.steps.remove_duplicates), chosen[DUPLICATES])
-        return marked, metrics.report(self.libraries.names, examined, found, inputs)
+        return marked, metrics.report(self.libraries, examined, found, inputs)
 
     def _pair(self, any_singles: bool, partition: Partition) -> Iterator[object]:
         def by_position(rows: np.ndarray) -> np.ndarray:
@@ -60,7 +66,7 @@ class Duplicates:
         for bucket in partition.buckets:
             rows = unpack(bucket.whole(ENDS), END)
             if any_singles:
-                has_mate = ends.has_mate(rows["flags"])
+                has_mate = ends.has_mate(rows)
                 yield from singles.send(sets.singles(rows.compress(~has_mate)))
                 rows = rows.compress(has_mate)
                 yield from paired_ends.send(sets.paired_ends(rows))
@@ -82,7 +88,7 @@ class Duplicates:
         is_copy = keepers != np.arange(len(pairs))
         if self.steps.metrics:
             optical = sets.optical_counts(pairs, keepers, self.steps.optical_distance)
-            np.add.at(found.pairs, libraries[is_copy], 1)
+            np.add.at(found.paired, libraries[is_copy], 2)
             np.add.at(found.optical, libraries, optical)
             kinds, counts = np.unique(
                 (np.bincount(keepers, minlength=len(pairs)) << 32 | optical)[~is_copy], return_counts=True
@@ -98,7 +104,9 @@ class Duplicates:
             return np.empty(0, np.int64)
         is_copy = sets.keepers(singles) != np.arange(len(singles))
         is_copy |= sets.beaten_by_pairs(singles, unpack(bucket.whole(PAIRED_ENDS), sets.PAIRED_END))
-        np.add.at(found.unpaired, ends.library_of(singles["label"][is_copy]), 1)
+        libraries, claims_mate = ends.library_of(singles["label"]), ends.claims_mate(singles["flags"])
+        np.add.at(found.unpaired, libraries[is_copy & ~claims_mate], 1)
+        np.add.at(found.paired, libraries[is_copy & claims_mate], 1)
         return singles["ordinals"][is_copy, 0]
 
 

@@ -34,7 +34,7 @@ class Tried(NamedTuple):
 
 
 class Indels(NamedTuple):
-    """Before `offsets[i]` of its window, `changes[i]` bases from `bases[firsts[i]:]` are gained, or lost if negative."""
+    """At `offsets[i]` of its window, `changes[i]` bases from `bases[firsts[i]:]` are gained, or lost if negative."""
 
     offsets: np.ndarray
     changes: np.ndarray
@@ -43,7 +43,7 @@ class Indels(NamedTuple):
 
 
 class Windows(NamedTuple):
-    """Target t has the reference `bases[firsts[t]:][:sizes[t]]`, and reads and indels from bounds[t] to bounds[t + 1]."""
+    """Target t has the reference `bases[firsts[t]:][:sizes[t]]`, and the reads and indels `bounds[t:t + 2]`."""
 
     bases: np.ndarray
     firsts: np.ndarray
@@ -167,7 +167,7 @@ def _left_aligned(longer: np.ndarray, offset: int, length: int) -> int:
 
 @inline
 def _placement(at: int, length: int, offset: int, change: int) -> tuple[int, int, int]:
-    """Of a read at `at` on the consensus of the indel at `offset`. One that misses the indel, or lies within it, stays."""
+    """Of a read at `at` on the consensus of the indel at `offset`. One that misses it, or lies within it, stays."""
     gained = max(change, 0)
     if at + length <= offset or at >= offset + gained or (at >= offset and at + length <= offset + gained):
         return 0, 0, 0

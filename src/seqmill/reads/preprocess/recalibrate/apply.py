@@ -76,7 +76,7 @@ class Requalifier:
 
 
 def binned(levels: Sequence[int]) -> np.ndarray:
-    """For each quality the level nearest in error rate, as GATK's --static-quantized-quals: 6 is always one of several."""
+    """The level nearest in error rate for each quality. As in GATK's --static-quantized-quals, several include 6."""
     qualities = np.arange(QUALITIES)
     if levels:
         choices = np.unique([*levels, LOWEST_QUALITY] if len(levels) > 1 else levels)
@@ -89,6 +89,7 @@ def binned(levels: Sequence[int]) -> np.ndarray:
 def _requalify(records: Records, groups: np.ndarray, model: _Model, contexts: np.ndarray) -> None:
     data = records.data
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         parts = record.stored_layout(data, at)
         if not record.has_qualities(data, parts):
             continue

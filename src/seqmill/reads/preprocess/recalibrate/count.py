@@ -165,6 +165,7 @@ def _count(
     """Returns the row of a record without a usable MD tag, or -1."""
     data, states = records.data, scratch.states
     for row, at in enumerate(records.starts):
+        record.look_ahead(records, row)
         parts, start = record.layout(data, at), record.int32(data, at + record.START)
         for index in range(parts.length):
             store(states, index, np.uint8(RIGHT))

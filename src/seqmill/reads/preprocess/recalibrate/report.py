@@ -150,6 +150,8 @@ class _Reader:
             self.groups[row["ReadGroup"]] = Group(float(row["EstimatedQReported"]), counts, by_quality, by_slot)
             self._slots = self._slots or {name: slot for slot, name in self.covariates.names().items()}
             return
+        if row["ReadGroup"] not in self.groups:
+            raise ValueError(f"read group {row['ReadGroup']} has no row in RecalTable0")
         group, quality = self.groups[row["ReadGroup"]], range(QUALITIES).index(int(row["QualityScore"]))
         if "CovariateName" in row:
             group.by_slot[quality, self._slots[row["CovariateName"], row["CovariateValue"]]] = counts

@@ -1,0 +1,175 @@
+"""Aligned reads for the benchmarks: ART's reads of 10 Mb of human chrX, with variants and duplicates, by minimap2.
+
+Needs Debian's samtools, minimap2 and art-nextgen-simulation-tools. The sequence comes from its smalt-examples.
+"""
+
+import gzip
+import itertools
+import random
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from harness import shell
+
+from seqmill.engine import open_engine
+from seqmill.files import whole
+from seqmill.formats.bam import record
+from seqmill.formats.bam.record import Records
+from seqmill.formats.reads.chunk import PackedChunk
+from seqmill.formats.reads.sink import Sink, Target
+from seqmill.formats.reads.source import Source
+from seqmill.formats.sam.header import Header
+
+MEGABASE = 1_000_000
+COVERAGE = 27
+DUPLICATE_RATE = 0.11
+READ_GROUP = "@RG\tID:rg1\tSM:s\tLB:l1\tPL:ILLUMINA"
+VCF_HEADER = "##fileformat=VCFv4.2\n#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\n"
+
+
+def make(folder: Path) -> None:
+    """raw.bam, 2M reads in the aligner's order; sorted.bam; ref.fa; known.vcf."""
+    if (folder / "sorted.bam.bai").exists():
+        return
+    rng = random.Random(7)
+    shell("apt-get -qq download smalt-examples; dpkg -x smalt-examples_*.deb smalt; rm smalt-examples_*.deb", folder)
+    with gzip.open(next((folder / "smalt").rglob("hs37chrXtrunc.fa.gz")), "rt") as fasta:
+        genome = "".join(line.strip() for line in itertools.islice(fasta, 1, None))[
+            10 * MEGABASE : 20 * MEGABASE
+        ].upper()
+    _write_fasta(folder / "ref.fa", [("chrX", genome)])
+    variants = list(_variants(genome, rng))
+    _write_vcf(folder / "known.vcf", (("chrX", *variant) for variant in variants))
+    ends = [0, *(at + len(ref) for at, ref, _ in variants)]
+    donor = (
+        "".join(genome[end:at] + alt for end, (at, _, alt) in zip(ends, variants, strict=False)) + genome[ends[-1] :]
+    )
+    _write_fasta(folder / "donor.fa", [("chrX", donor)])
+    shell(
+        f"art_illumina -q -na -rs 7 -ss HS25 -p -l 150 -m 400 -s 60 -f {COVERAGE} -i donor.fa -o art >/dev/null 2>&1",
+        folder,
+    )
+    with (folder / "reads.fq").open("w") as fastq:
+        fastq.writelines(_with_duplicates(folder, rng))
+    read_group = READ_GROUP.replace("\t", r"\t")
+    shell(f"minimap2 -t2 -ax sr -R '{read_group}' ref.fa reads.fq 2>/dev/null | samtools view -b -o raw.bam", folder)
+    shell(
+        "rm -r smalt art[12].fq reads.fq donor.fa; samtools sort -@2 -o sorted.bam raw.bam; samtools index sorted.bam",
+        folder,
+    )
+
+
+def make_large(folder: Path) -> None:
+    """large.bam: the same reads ten times, under other names and on ten contigs; large.fa; large.vcf."""
+    make(folder)
+    if (folder / "large.bam").exists():
+        return
+    contigs, genome = [f"chr{number}" for number in range(1, 11)], _genome(folder)
+    _write_fasta(folder / "large.fa", ((name, genome) for name in contigs))
+    _write_vcf(folder / "large.vcf", ((name, *variant) for name in contigs for variant in _known(folder)))
+
+    def copies(records: Records) -> Iterator[Records]:
+        for number in range(len(contigs)):
+            records.set_field(record.NAME, np.full(records.rows, ord("A") + number, np.uint8))
+            for field in (record.CONTIG, record.MATE_CONTIG):
+                records.set_field(field, np.where(records.field(field, np.int32) < 0, -1, number).astype(np.int32))
+            yield records
+
+    _derive(folder, "large.bam", [(name, len(genome)) for name in contigs], copies)
+
+
+def make_awkward(folder: Path) -> None:
+    """pile.bam, all at one position; scaffolds.bam, on the 100,000 contigs of scaffolds.fa; long.bam, of megabases."""
+    make(folder)
+    if (folder / "long.bam").exists():
+        return
+    genome, step = _genome(folder), 100
+
+    def piled(records: Records) -> Iterator[Records]:
+        for field in (record.START, record.MATE_START):
+            records.set_field(field, np.where(records.field(field, np.int32) < 0, -1, 5000).astype(np.int32))
+        yield records
+
+    def scattered(records: Records) -> Iterator[Records]:
+        starts, mates = records.field(record.START, np.int32), records.field(record.MATE_START, np.int32)
+        contigs = np.minimum(starts, mates) // step
+        fields = {record.CONTIG: contigs, record.START: starts - contigs * step}
+        fields |= {record.MATE_CONTIG: contigs, record.MATE_START: mates - contigs * step}
+        for field, values in fields.items():
+            records.set_field(field, values)
+        yield records.take((contigs >= 0) & (abs(starts - mates) < 700))
+
+    _derive(folder, "pile.bam", [("chrX", len(genome))], piled)
+    scaffolds = [(f"scaffold{at // step}", genome[at : at + 1000]) for at in range(0, len(genome), step)]
+    _write_fasta(folder / "scaffolds.fa", scaffolds)
+    _derive(folder, "scaffolds.bam", [(name, len(bases)) for name, bases in scaffolds], scattered)
+    rng, qualities = (
+        random.Random(7),
+        np.random.default_rng(7).integers(40, 74, 2 * MEGABASE, np.uint8).tobytes().decode(),
+    )
+    with (folder / "long.sam").open("w") as sam:
+        print(f"@SQ\tSN:chrX\tLN:{len(genome)}\n{READ_GROUP}", file=sam)
+        for number in range(800):  # each with a deletion every 25 bases, so its CIGAR is too long for BAM's field
+            start, offset, blocks = rng.randrange(len(genome) - 2 * MEGABASE), rng.randrange(MEGABASE), MEGABASE // 25
+            bases = "".join(genome[at : at + 25] for at in range(start, start + 26 * blocks, 26))
+            fields = [f"long{number}", 0, "chrX", start + 1, 60, "1D".join(["25M"] * blocks), "*", 0, 0, bases]
+            print(*fields, qualities[offset : offset + MEGABASE], "RG:Z:rg1", sep="\t", file=sam)
+    shell("samtools view -1 -@2 -o long.part long.sam; rm long.sam; mv long.part long.bam", folder)
+
+
+def _derive(folder: Path, name: str, contigs: list[tuple[str, int]], change) -> None:
+    header = Header.of([*(f"@SQ\tSN:{contig}\tLN:{length}" for contig, length in contigs), READ_GROUP])
+
+    def produce(split):
+        return (PackedChunk(records, header) for chunk in split.chunks() for records in change(chunk.records()))
+
+    with open_engine() as engine, Sink(Target(folder / name, level=1), [], engine) as sink:
+        sink.write("derive", header, produce, Source([folder / "raw.bam"]).open(engine).splits())
+
+
+def _variants(genome: str, rng: random.Random) -> Iterator[tuple[int, str, str]]:
+    """About one in 1,000 bases, a ninth of them indels."""
+    at = 0
+    while (at := at + rng.randint(60, 1950)) < len(genome) - 20:
+        base, length, kind = genome[at], rng.randint(1, 8), rng.randrange(18)
+        if kind == 0:
+            yield at, genome[at : at + 1 + length], base
+        elif kind == 1:
+            yield at, base, base + "".join(rng.choices("ACGT", k=length))
+        else:
+            yield at, base, rng.choice([other for other in "ACGT" if other != base])
+
+
+def _with_duplicates(folder: Path, rng: random.Random) -> Iterator[str]:
+    """Interleaved, under Illumina's names. A duplicate has its original's bases and the qualities of the pair before."""
+    spots = iter(rng.sample(range(128 * 29_000**2), 2 * MEGABASE))
+    with (folder / "art1.fq").open() as first, (folder / "art2.fq").open() as second:
+        mates = (zip(*[file] * 4, strict=True) for file in (first, second))
+        for before, pair in itertools.pairwise(zip(*mates, strict=True)):
+            for source in (pair, before) if rng.random() < DUPLICATE_RATE else (pair,):
+                tile, spot = divmod(next(spots), 29_000**2)
+                name = f"@HS25:7:C0FFEEXX:1:{1101 + tile}:{1000 + spot // 29_000}:{1000 + spot % 29_000}\n"
+                yield from (f"{name}{read[1]}+\n{other[3]}" for read, other in zip(pair, source, strict=True))
+
+
+def _genome(folder: Path) -> str:
+    return "".join((folder / "ref.fa").read_text().split()[1:])
+
+
+def _known(folder: Path) -> list[tuple[int, str, str]]:
+    rows = (line.split("\t") for line in (folder / "known.vcf").read_text().splitlines() if not line.startswith("#"))
+    return [(int(row[1]) - 1, row[3], row[4]) for row in rows]
+
+
+def _write_fasta(path: Path, contigs: Iterable[tuple[str, str]]) -> None:
+    with whole(path) as draft, draft.open("w") as fasta:
+        for name, bases in contigs:
+            fasta.writelines([f">{name}\n", *(f"{bases[at : at + 60]}\n" for at in range(0, len(bases), 60))])
+    shell(f"samtools faidx {path.name}", path.parent)
+
+
+def _write_vcf(path: Path, variants: Iterable[tuple[str, int, str, str]]) -> None:
+    path.write_text(
+        VCF_HEADER + "".join(f"{name}\t{at + 1}\t.\t{ref}\t{alt}\t.\tPASS\t.\n" for name, at, ref, alt in variants)
+    )
