@@ -1,5 +1,6 @@
 """Snakemake's way to our schedulers: `--executor seqmill --seqmill-scheduler sge`, as the profiles say it."""
 
+import hashlib
 import shlex
 import sys
 from collections.abc import AsyncIterator
@@ -16,6 +17,7 @@ from seqmill.cluster import SCHEDULERS, Job, State, Task
 from seqmill.errors import SeqmillError
 
 LOGS = Path("logs/cluster")
+_NOTES = Path(".snakemake/cluster")
 
 common_settings = CommonSettings(
     non_local_exec=True,
@@ -51,6 +53,8 @@ class Executor(RemoteExecutor):
         except SeqmillError as error:
             raise WorkflowError(f"rule {job.name}: {error}") from None
         self._unfinished.add(queued)
+        _NOTES.mkdir(exist_ok=True)
+        _note(job).write_text(f"{queued.name} {_work(job)}")
         self.logger.info(f"Job {job.jobid} ({job.name}) is {queued.id} in the queue, named {queued.name}.")
         self.report_job_submission(SubmittedJobInfo(job, external_jobid=queued.name))
 
@@ -64,6 +68,7 @@ class Executor(RemoteExecutor):
                 yield jobs[job]
                 continue
             self._unfinished.discard(job)
+            _note(jobs[job].job).unlink(missing_ok=True)
             job.exit_file.unlink(missing_ok=True)
             if state is State.DONE:
                 job.log.unlink(missing_ok=True)  # the rule has a log of its own
@@ -79,9 +84,16 @@ class Executor(RemoteExecutor):
             self.logger.error(f"Could not delete the jobs {' '.join(job.name for job in jobs)}: {error}")
 
     def _left_by_killed_run(self, job: Any) -> Job | None:
-        """The same job, if an earlier run submitted it and it is still going."""
-        if (name := self.dag.incomplete_external_jobid(job)) and (listed := self._scheduler.listing().get(name)):
-            return Job(name, LOGS.resolve(), listed.id)
+        """The same work, if an earlier run submitted it and it is still going. Outdated work is cancelled."""
+        if not _note(job).exists():
+            return None
+        name, _, work = _note(job).read_text().partition(" ")
+        if not (listed := self._scheduler.listing().get(name)):
+            return None
+        earlier = Job(name, LOGS.resolve(), listed.id)
+        if work == _work(job):
+            return earlier
+        self._scheduler.cancel([earlier])
         return None
 
     def _task(self, job: Any) -> Task:
@@ -100,3 +112,17 @@ class Executor(RemoteExecutor):
             memory_resource=given.get("memory_resource", Task.memory_resource),
             memory_per_slot=bool(given.get("memory_per_slot", Task.memory_per_slot)),
         )
+
+
+def _note(job: Any) -> Path:
+    """Where the name of the cluster job that makes these outputs is kept while it lives."""
+    return _NOTES / _digest(sorted(map(str, job.output)))
+
+
+def _work(job: Any) -> str:
+    times = [Path(path).stat().st_mtime_ns for path in job.input if Path(path).exists()]
+    return _digest([getattr(job, "shellcmd", None), times])
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]

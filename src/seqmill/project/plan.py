@@ -115,6 +115,8 @@ def _require_downloadable(url: str, named_by: str) -> None:
 
 
 def _require_file(path: str, named_by: str) -> None:
+    if re.search("[{}]", path):
+        raise InputError(path, f"Snakemake would take the braces for a wildcard: rename it (named by {named_by})")
     if not os.access(path, os.R_OK):
         cause = "you may not read it" if os.access(path, os.F_OK) else "there is no such file"
         raise InputError(path, f"{cause} (named by {named_by})")
