@@ -1,6 +1,7 @@
 """hmmscan and blastp on 20,000 proteins, and a rerun after more queries are appended."""
 
 import gzip
+import json
 import random
 import shutil
 import subprocess
@@ -59,7 +60,7 @@ def cases(folder: Path) -> Iterator[Case]:
         prepare=AFRESH,
     )
     growing = f"{SEARCH} -i growing.faa -o ours.tsv -c '{BLASTP}' -k --work"
-    first_run = f"cp queries.faa growing.faa; test -d search-kept || {growing} search-kept -v 0"
+    first_run = f"cp queries.faa growing.faa; {growing} search-kept -v 0"
     append = "rm -rf search-resumed; cp -r search-kept search-resumed; cp more_queries.faa growing.faa"
     yield Case(
         "appending 10% more queries to that blastp",
@@ -68,6 +69,28 @@ def cases(folder: Path) -> Iterator[Case]:
         (f"{SEARCH} -i more_queries.faa -o full.tsv -c '{BLASTP}'",),
         floor=4,
         prepare=f"{first_run}; {append}",
+    )
+    yield Case(
+        "the same in a project, with its tables",
+        f"{SEQMILL} run -d project-resumed --cores 2",
+        "a full run",
+        (f"rm -rf project-full; {project('project-full', 'more_queries.faa')}",),
+        floor=4,
+        prepare=f"{project('project-kept', 'queries.faa')} > project-kept.log 2>&1; rm -rf project-resumed; "
+        "cp -a project-kept project-resumed; cp more_queries.faa project-resumed/queries.faa",
+    )
+
+
+def project(name: str, queries: str) -> str:
+    """The commands that make a project with that one blastp, and run it."""
+    search = {
+        "queries": "queries.faa",
+        "searches": {"all": {"program": "blastp", "database": "../proteins_db/proteins"}},
+    }
+    config = json.dumps({"search": search, "report": False})
+    return (
+        f"mkdir -p {name}/config; echo '{config}' > {name}/config/config.yaml; cp -p {queries} {name}/queries.faa; "
+        f"{SEQMILL} run -d {name} --cores 2"
     )
 
 
@@ -78,7 +101,8 @@ def make_inputs(folder: Path) -> None:
     if not (folder / "queries.faa").exists() and not fetch_proteins(folder):
         make_proteins(folder, rng)
     if not (folder / "more_queries.faa").exists():
-        more = islice(fasta.read(folder / "proteins.faa"), 0, None, 400)
+        picked = islice(fasta.read(folder / "proteins.faa"), 0, None, 400)
+        more = [Record(f"more_{record.title}", record.lines) for record in picked]
         fasta.write([*fasta.read(folder / "queries.faa"), *more], folder / "more_queries.faa")
     if not (folder / "proteins_db").exists():
         shell("makeblastdb -in proteins.faa -dbtype prot -out proteins_db/proteins > /dev/null", folder)
