@@ -1,0 +1,49 @@
+"""Making, running and reading projects."""
+
+import re
+
+import duckdb
+import yaml
+
+from tests.support import run, seqmill
+
+
+def new_project(folder, samples=(), **config):
+    """`samples` is a list of (sample, path)."""
+    (folder / "config").mkdir(parents=True)
+    (folder / "config" / "config.yaml").write_text(yaml.safe_dump(config))
+    rows = [("sample", "path"), *samples]
+    (folder / "config" / "samples.tsv").write_text("".join(f"{sample}\t{path}\n" for sample, path in rows))
+    return folder
+
+
+def configure(project, **sections):
+    """Change some settings of some sections."""
+    path = project / "config" / "config.yaml"
+    config = yaml.safe_load(path.read_text())
+    for name, value in sections.items():
+        config[name] = config.get(name, {}) | value if isinstance(value, dict) else value
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
+
+
+def copy_project(project, folder):
+    """With its files' times and owners."""
+    run("cp", "-a", project, folder)
+    return folder
+
+
+def rules_in(done):
+    """The rules whose jobs Snakemake ran, or would run."""
+    return set(re.findall(r"^(?:local)?(?:rule|checkpoint) (\w+):", done.stdout + done.stderr, re.MULTILINE))
+
+
+def pending(project, **options):
+    return rules_in(seqmill("run", "-d", project, "--dry-run", **options))
+
+
+def rows(path, columns="*"):
+    """Of a Parquet file or a dataset, in their order."""
+    pattern = str(path / "*.parquet" if path.is_dir() else path)
+    return (
+        duckdb.connect().execute(f"select {columns} from read_parquet(?, union_by_name = true)", [pattern]).fetchall()
+    )
