@@ -142,7 +142,7 @@ def _variants(genome: str, rng: random.Random) -> Iterator[tuple[int, str, str]]
 
 
 def _with_duplicates(folder: Path, rng: random.Random) -> Iterator[str]:
-    """Interleaved, under Illumina's names. A duplicate has its original's bases and the qualities of the pair before."""
+    """Interleaved, under Illumina's names. A duplicate has its original's bases and the pair before's qualities."""
     spots = iter(rng.sample(range(128 * 29_000**2), 2 * MEGABASE))
     with (folder / "art1.fq").open() as first, (folder / "art2.fq").open() as second:
         mates = (zip(*[file] * 4, strict=True) for file in (first, second))

@@ -27,6 +27,7 @@ class InputError(SeqmillError):
 def reported() -> Iterator[None]:
     """Wrap a whole process, the command's or a rule's script's: short messages, and clean-up on SIGTERM too."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we do no linear algebra, and its idle threads spin
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     try:
         yield

@@ -20,6 +20,8 @@ def whole(path: StrPath, *, inputs: Iterable[StrPath] = (), companions: Iterable
     such files, so that old ones do not outlive the file they describe. An old folder of that name is replaced only by
     a folder, and it is for the caller to check that it may go.
     """
+    if "://" in os.fspath(path):
+        raise InputError(path, "only a dataset, NAME.parquet, can be written to a URL")
     target = Path(path)
     if target.exists() and not (target.is_file() or target.is_dir()):  # a pipe or a device
         yield target

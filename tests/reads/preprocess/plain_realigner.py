@@ -110,7 +110,7 @@ def realign_target(reads, known, genome):
         total, placements = 0, {}
         for read in tried:
             (bases, qualities), start = unclipped(read), read.pos - 1 - low
-            offset = min([start, *range(len(consensus) - len(bases) + 1)], key=lambda o: ungapped(read, consensus, o))  # noqa: B023
+            offset = min([start, *range(len(consensus) - len(bases) + 1)], key=lambda o: ungapped(read, consensus, o))
             score = ungapped(read, consensus, offset)
             aligner = sum(qualities[i] for i, p in aligned_pairs(start, read.cigar) if bases[i] != reference[p])
             if score <= aligner and score < raw[read.key]:

@@ -150,9 +150,10 @@ def test_mismatches_near_indels_go_and_right_reads_stay(cleaned):
 
 
 def test_tags_and_mates_are_put_right(cleaned):
-    simulation, folder, after = cleaned
+    _, folder, after = cleaned
     before, now = {read.key: read for read in reads(folder / "in.bam")}, {read.key: read for read in after}
-    assert [read.pos for read in after] == sorted(read.pos for read in before.values() for read in [now[read.key]])
+    assert now.keys() == before.keys()
+    assert [read.pos for read in after] == sorted(read.pos for read in after)
     for key, read in now.items():
         old, mate = before[key], now[key[0], key[1] ^ 0xC0]
         if "OC" not in read.tags and "OC" not in mate.tags:

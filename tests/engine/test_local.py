@@ -1,0 +1,83 @@
+import os
+import resource
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqmill.engine import Packet, Settings, open_engine, together
+from seqmill.engine.arrays import pack, unpack
+from seqmill.errors import SeqmillError
+
+
+def scatter(buckets, split):
+    values = np.arange(*split)
+    yield Packet.scattered("values", values % buckets, pack(values))
+    yield len(values)
+
+
+def contents(partition):
+    return [(bucket.number, sorted(unpack(bucket.whole("values"), np.int64))) for bucket in partition.buckets]
+
+
+@given(
+    st.lists(st.integers(0, 3000), max_size=12),
+    st.integers(1, 40),
+    st.integers(1, 4),
+    st.sampled_from([0, 9000, 2**30]),
+)
+def test_an_exchange_loses_nothing_whatever_spills(edges, buckets, threads, budget):
+    edges = sorted([0, *edges])
+    splits = list(zip(edges, edges[1:], strict=False))
+    with open_engine(Settings(threads=threads, batch_bytes=1000)) as engine:
+        engine.store.budget = budget
+        sent = engine.exchange("scatter", partial(scatter, buckets), splits)
+        assert sent.notes == [end - first for first, end in splits]
+        assert (engine.store.spilled_bytes > 0) == (edges[-1] > 0) or budget
+        expected = [(number, list(range(number, edges[-1], buckets))) for number in range(min(buckets, edges[-1]))]
+        for last_use in (False, True):
+            assert [
+                row
+                for rows in engine.map("read", contents, together(sent["values"], last_use=last_use))
+                for row in rows
+            ] == expected
+        assert sent["values"].sizes() == {}
+
+
+def test_memory_stays_within_the_budget_and_spill_files_have_no_names(tmp_path):
+    def watched(split):
+        yield from scatter(7, split)
+        yield sum(channel.resident_bytes() for channel in engine.store.channels), os.listdir(tmp_path)  # noqa: PTH208
+
+    with open_engine(Settings(threads=1, memory="64M", tmp_dir=tmp_path)) as engine:
+        sent = engine.exchange("scatter", watched, [(0, 2**19)] * 40)
+        assert engine.store.spilled_bytes > 100 * 2**20
+        assert all(resident < 64 * 2**20 and not names for resident, names in sent.notes[1::2])
+
+
+def test_a_full_disk_names_the_folder(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with (
+        open_engine(Settings(tmp_dir=tmp_path)) as engine,
+        pytest.raises(SeqmillError, match=f"{tmp_path}: cannot spill"),
+    ):
+        engine.store.budget = 0
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+        try:
+            engine.exchange("scatter", partial(scatter, 3), [(0, 2**20)])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_failing_task_stops_the_stage():
+    started = []
+
+    def task(number):
+        started.append(number)
+        return 1 / (number - 3)
+
+    with open_engine(Settings(threads=2)) as engine, pytest.raises(ZeroDivisionError):
+        list(engine.map("divide", task, range(1000)))
+    assert len(started) < 30

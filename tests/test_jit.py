@@ -1,0 +1,37 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import seqmill
+from tests.support import run
+
+PROBE = """
+import numpy as np
+from seqmill.formats.bam.record import Records
+print(Records(np.arange(64, dtype=np.uint8), np.array([{start}])).field(4, np.uint16)[0])
+"""
+
+
+def probe(cache, start=2, check=True, **environment):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache), **environment}
+    return run(sys.executable, "-c", PROBE.format(start=start), env=environment, check=check)
+
+
+def test_kernels_compile_once_until_their_source_changes(tmp_path):
+    first = probe(tmp_path / "cache")
+    assert (first.stdout, "compiling" in first.stderr) == (f"{7 * 256 + 6}\n", True)
+    copy = shutil.copytree(Path(seqmill.__file__).parent, tmp_path / "reinstalled" / "seqmill")
+    assert probe(tmp_path / "cache", PYTHONPATH=str(copy.parent)).stderr == ""
+    with (copy / "jit" / "memory.py").open("a") as helper:
+        helper.write("# changed\n")
+    assert "compiling" in probe(tmp_path / "cache", PYTHONPATH=str(copy.parent)).stderr
+
+
+def test_nowhere_to_cache_is_no_fault(tmp_path):
+    (tmp_path / "file").touch()
+    assert probe(tmp_path / "file" / "cache").stdout == f"{7 * 256 + 6}\n"
+
+
+def test_our_loads_are_bounds_checked_on_request(tmp_path):
+    assert "IndexError" in probe(tmp_path, start=59, check=False, NUMBA_BOUNDSCHECK="1").stderr
