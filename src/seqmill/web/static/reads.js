@@ -6,7 +6,7 @@ const box = document.querySelector("#igv"), view = JSON.parse(box.dataset.view);
 const colour = (name) => getComputedStyle(box).getPropertyValue(`--${name}`).trim();
 const api = (sample, rest) => new URL(`api/reads/${encodeURIComponent(sample)}/${rest}`, location.href).href;
 const escaped = (text) => String(text).replace(/[&<>"']/g, (letter) => `&#${letter.charCodeAt(0)};`);
-const COVERAGE_WINDOW = 200_000, READS_WINDOW = 30_000, BINS = 6000;
+const COVERAGE_WINDOW = 200_000, READS_WINDOW = 30_000, BINS = 12_000;
 
 function tracksOf(sample) {
   let last = {}; // its two graphs share each answer

@@ -1,0 +1,64 @@
+"""The sections, the scripts and the styles as one file."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from importlib.metadata import distribution
+from pathlib import Path
+
+import yaml
+from markupsafe import Markup
+
+from seqmill.files import StrPath, whole
+from seqmill.report import BASE_STYLE, biosample, coverage, kmers, qualities, reads, search, stages, text
+from seqmill.report.parts import Section, Table
+
+_TEMPLATES = BASE_STYLE.parent
+
+
+def write_report(
+    output: StrPath, results: Sequence[str], record: StrPath, benchmarks: Mapping[str, Sequence[str]]
+) -> None:
+    """`results` are the run's files, so what earlier configs left in results/ is not shown. `benchmarks` go by rule."""
+    run, files = json.loads(Path(record).read_text()), list(map(Path, results))
+
+    def each(branch: str, ending: str) -> dict[str, Path]:
+        named = (file for file in files if file.parent.name == branch and file.name.endswith(ending))
+        return {file.name.removesuffix(ending): file for file in named}
+
+    samples = list(each("reads", ".parquet") | each("kmers", ".histogram.tsv"))
+    found = [
+        reads.section(each("reads", ".flagstat.txt"), each("reads", ".duplicates.txt")),
+        qualities.section(each("reads", ".recalibration.txt"), samples),
+        coverage.section(each("reads", ".depth.bed"), samples),
+        kmers.section(each("kmers", ".histogram.tsv"), samples, run["config"].get("kmers") or {}),
+        *(
+            search.section(file.parent, run["config"]["search"])
+            for file in each("search", "annotation.parquet").values()
+        ),
+        *map(biosample.section, each("biosample", "tables").values()),
+        stages.section(benchmarks, run),
+    ]
+    sections = [section for section in found if section]
+    if columns := [column for section in sections for column in section.by_sample]:
+        headlines = {"sample" if len(samples) == 1 else "samples": text.count(len(samples))}
+        sections.insert(0, Section("Samples", tables=[Table("Sample", columns)], headlines=headlines))
+
+    plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    scripts = [path.read_text(encoding="utf-8") for path in (plotly, _TEMPLATES / "report.js")]
+    page = text.environment(_TEMPLATES).get_template("report.html")
+    html = page.render(
+        project=Path.cwd().name,
+        run=run,
+        time=datetime.fromisoformat(run["time"]),
+        config=yaml.safe_dump(run["config"], sort_keys=False, allow_unicode=True),
+        sections=sections,
+        has_samples=bool(columns),
+        palette=text.PALETTE,
+        scripts=list(map(Markup, scripts)),
+        script_hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts],
+    )
+    with whole(output) as new:
+        new.write_text(html, encoding="utf-8", errors="replace")

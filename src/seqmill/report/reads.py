@@ -1,0 +1,78 @@
+"""Read statistics and duplicate rates, from flagstat's text and Picard's form of metrics."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Mapping
+from itertools import dropwhile, takewhile
+from pathlib import Path
+
+from seqmill.report import text
+from seqmill.report.parts import GREY, Chart, Column, Section, axes, barred, label, ratio, shares
+from seqmill.report.text import PALETTE
+
+_MOST_NAMED_BARS = 50
+
+
+def section(flagstats: Mapping[str, Path], metrics: Mapping[str, Path]) -> Section | None:
+    if not flagstats and not metrics:
+        return None
+    flags = {sample: _flagstat(path) for sample, path in flagstats.items()}
+    marked = {sample: _duplicates(path) for sample, path in metrics.items()}
+    aligned = {sample: counts for sample, counts in flags.items() if counts["primary mapped"] or sample in marked}
+
+    def share(part: str, whole: str, of: Mapping[str, Counter[str]] = aligned) -> dict[str, float | None]:
+        return {sample: ratio(counts[part], counts[whole]) for sample, counts in of.items()}
+
+    duplicates = share("primary duplicates", "primary mapped") | share("duplicates", "examined", marked)
+    sizes = {sample: counts["size"] or None for sample, counts in marked.items()}
+    columns = [
+        barred("Reads", {sample: counts["primary"] for sample, counts in flags.items()}, help="Primary records"),
+        shares("Failed QC", share("failed", "primary", flags)),
+        shares("Mapped", share("primary mapped", "primary")),
+        shares("Proper pairs", share("properly paired", "paired in sequencing"), "Of paired reads"),
+        shares("Duplicates", duplicates, "Of mapped reads"),
+        shares("Optical", share("optical", "examined", marked), "Optical duplicates, of mapped reads"),
+        Column("Library size", sizes, help="Estimated distinct molecules, summed over the sample's libraries"),
+    ]
+    total = sum(counts["primary"] for counts in flags.values())
+    headlines = {"reads": text.count(total)} if flags else {}
+    return Section("Reads", [_fates(flags)] if flags else [], by_sample=columns, headlines=headlines)
+
+
+def _fates(flags: Mapping[str, Counter[str]]) -> Chart:
+    kinds = {
+        "Mapped": (PALETTE[0], [c["primary mapped"] - c["primary duplicates"] for c in flags.values()]),
+        "Duplicate": (PALETTE[1], [c["primary duplicates"] for c in flags.values()]),
+        "Unmapped": (GREY, [c["primary"] - c["primary mapped"] for c in flags.values()]),
+    }
+    names, hover = list(map(label, flags)), "<b>%{x}</b><br>%{y:,} reads"
+    bars = [
+        {"type": "bar", "name": kind, "x": names, "y": counts, "marker": {"color": colour}, "hovertemplate": hover}
+        for kind, (colour, counts) in kinds.items()
+    ]
+    spare = max(0, 12 - len(flags)) / 2  # or a lone bar would fill the page
+    samples = {"type": "category", "showticklabels": len(flags) <= _MOST_NAMED_BARS, "showgrid": False}
+    samples["range"] = [-0.6 - spare, len(flags) - 0.4 + spare]
+    return Chart("Reads by sample", bars, axes("", "Reads", samples, barmode="stack", showlegend=True), wide=True)
+
+
+def _flagstat(path: Path) -> Counter[str]:
+    """Reads that failed QC are counted with the others, and as `failed`."""
+    counts: Counter[str] = Counter()
+    for passed, failed, name in re.findall(r"^(\d+) \+ (\d+) ([^(\n]+)", path.read_text(), re.MULTILINE):
+        counts[name.strip()] = int(passed) + int(failed)
+        counts["failed"] += int(failed) * (name == "primary")
+    return counts
+
+
+def _duplicates(path: Path) -> Counter[str]:
+    """In reads, over all libraries."""
+    lines = dropwhile(lambda line: not line.startswith("LIBRARY\t"), path.read_text(errors="replace").splitlines())
+    counts: Counter[str] = Counter()
+    for row in csv.DictReader(takewhile(bool, lines), delimiter="\t", quoting=csv.QUOTE_NONE):
+        counts["examined"] += int(row["UNPAIRED_READS_EXAMINED"]) + 2 * int(row["READ_PAIRS_EXAMINED"])
+        counts["duplicates"] += int(row["UNPAIRED_READ_DUPLICATES"]) + 2 * int(row["READ_PAIR_DUPLICATES"])
+        counts["optical"] += 2 * int(row["READ_PAIR_OPTICAL_DUPLICATES"])
+        counts["size"] += int(row["ESTIMATED_LIBRARY_SIZE"] or 0)
+    return counts

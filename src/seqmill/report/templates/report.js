@@ -1,0 +1,49 @@
+// Draws the charts, sorts the tables and finds samples.
+
+const axis = { gridcolor: "#edf0f4", zeroline: false, automargin: true, ticklabelstandoff: 4, title: { standoff: 8 } };
+const template = {
+  layout: {
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#44505e" },
+    colorway: JSON.parse(document.body.dataset.palette),
+    margin: { t: 28, r: 16, b: 36, l: 50 },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    hovermode: "closest",
+    xaxis: axis,
+    yaxis: axis,
+  },
+};
+const options = { responsive: true, displaylogo: false, modeBarButtons: [["resetScale2d", "toImage"]] };
+const charts = [...document.querySelectorAll(".chart")];
+for (const chart of charts) {
+  const { traces, layout } = JSON.parse(chart.nextElementSibling.textContent);
+  chart.usual = traces.map(({ opacity, line }) => ({ opacity, ...line }));
+  Plotly.newPlot(chart, traces, { template, ...layout }, options);
+}
+
+const names = new Intl.Collator(undefined, { numeric: true });
+for (const heading of document.querySelectorAll("[data-sortable] thead th")) {
+  heading.onclick = () => {
+    const body = heading.closest("table").tBodies[0], isNumber = heading.matches(".number");
+    const descending = heading.ariaSort ? heading.ariaSort === "ascending" : isNumber;
+    for (const other of heading.parentElement.cells) other.ariaSort = null;
+    heading.ariaSort = descending ? "descending" : "ascending";
+    const compare = (a, b) => (isNumber
+      ? ("value" in b.dataset) - ("value" in a.dataset) || (descending ? -1 : 1) * (a.dataset.value - b.dataset.value)
+      : (descending ? -1 : 1) * names.compare(a.textContent, b.textContent));
+    body.append(...[...body.rows].sort((a, b) => compare(a.cells[heading.cellIndex], b.cells[heading.cellIndex])));
+  };
+}
+
+document.querySelector("#find")?.addEventListener("input", ({ target }) => {
+  const wanted = target.value.trim().toLowerCase(), isFound = (name) => name.toLowerCase().includes(wanted);
+  for (const row of document.querySelectorAll("#samples tbody tr")) row.hidden = !isFound(row.cells[0].textContent);
+  for (const chart of charts.filter(({ data }) => data[0]?.meta)) {
+    const looks = chart.data.map(({ meta, showlegend }, index) => {
+      const usual = chart.usual[index];
+      if (!wanted) return usual;
+      return isFound(meta) ? { opacity: 1, width: 2.5, color: showlegend ? usual.color : "#c9611b" } : { ...usual, opacity: 0.1 };
+    });
+    const each = (key) => looks.map((look) => look[key]);
+    Plotly.restyle(chart, { opacity: each("opacity"), "line.width": each("width"), "line.color": each("color") });
+  }
+});
