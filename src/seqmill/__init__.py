@@ -29,7 +29,22 @@ __all__ = [
 
 TYPE_CHECKING = False  # checkers take this name as true; the real one would import typing
 if TYPE_CHECKING:
-    from seqmill.api import *  # noqa: F403
+    from seqmill.api import (
+        Features,
+        InputError,
+        Kmers,
+        Reads,
+        SeqmillError,
+        Settings,
+        Table,
+        Variants,
+        load,
+        load_features,
+        load_kmers,
+        load_variants,
+        plugin,
+        sql,
+    )
 else:
 
     def __getattr__(name):

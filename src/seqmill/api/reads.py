@@ -147,7 +147,7 @@ class Reads(Stored):
         deletions: bool = False,
         overlaps_once: bool = False,
     ) -> Table:
-        """At each base; or in `runs`, in windows, `over` a BED file or at a VCF's `sites`. `others` are more samples."""
+        """At each base; or in `runs`, in windows, `over` a BED or at a VCF's `sites`. `others` are more samples."""
         from seqmill.reads.stats import depth as forms
 
         if sum(map(bool, (runs, window is not None, over, sites))) > 1:

@@ -3,11 +3,15 @@
 import io
 import os
 import re
+import shutil
 import sys
+import tempfile
+import threading
 import zlib
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
 
 from seqmill.errors import InputError
 from seqmill.files import StrPath
@@ -41,6 +45,24 @@ class _Replayed(io.RawIOBase):
         self._file.close()
 
 
+@dataclass(frozen=True)
+class _Relay:
+    """A second pipe, which goes by the name of the first in messages."""
+
+    path: str
+    name: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.name
+
+    def feed(self, source: _Replayed) -> None:
+        with source, suppress(BrokenPipeError, FileNotFoundError), Path(self.path).open("wb") as relay:
+            shutil.copyfileobj(source, relay)
+
+
 def open_pipe(path: str, reference: StrPath | None, threads: int) -> Input:
     pipe = _Replayed(path)
     start = pipe.start
@@ -57,4 +79,10 @@ def open_pipe(path: str, reference: StrPath | None, threads: int) -> Input:
         return FastxInput(path, io.BufferedReader(pipe))
     from seqmill.formats.reads.alignments import HtslibInput
 
-    return HtslibInput(path, reference, threads, iter(partial(pipe.read, 2**16), b""))
+    with tempfile.TemporaryDirectory(prefix="seqmill-") as folder:  # needed only until htslib has opened it
+        relay = _Relay(f"{folder}/pipe", path)
+        os.mkfifo(relay)
+        threading.Thread(target=relay.feed, args=[pipe], daemon=True).start()
+        alignments = HtslibInput(cast(str, relay), reference, threads)
+    alignments.path = path
+    return alignments

@@ -113,9 +113,9 @@ class OpenReads:
 def _open(path: str, reference: StrPath | None, threads: int) -> Input:
     """Readers are imported late: each has libraries of its own."""
     if storage.is_pipe(path) or path.startswith(("/dev/stdin", "/dev/fd/")):
-        from seqmill.formats.reads.alignments import HtslibInput
+        from seqmill.formats.reads.pipes import open_pipe
 
-        return HtslibInput(path, reference, threads)
+        return open_pipe(path, reference, threads)
     if not storage.info(path).is_file and storage.status(storage.join(path, ADAM_CONTIGS)).is_file:
         from seqmill.formats.reads.adam_input import AdamInput
 

@@ -1,0 +1,79 @@
+"""Any table as a Spark DataFrame."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
+
+import pyarrow as pa
+
+from seqmill.api.table import Stored, Table
+from seqmill.engine import open_engine
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from seqmill.engine.spark.engine import SparkEngine
+
+SIGNED = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.int64()}
+_in_use: list[Table] = []  # a DataFrame may be computed at any time, so the scratch files behind it must stay
+
+
+def to_spark(table: Table) -> "DataFrame":
+    """In the running Spark session, or in one started by the table's settings.
+
+    Rows of files are read by the executors, each time that they are needed. Other results are computed at once.
+    """
+    with open_engine(replace(table.settings, engine="spark")) as opened:
+        from pyspark.sql import SparkSession
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # only Arrow is used here
+        engine = cast("SparkEngine", opened)
+        engine.context  # noqa: B018 (starts Spark with our settings, unless it is running)
+        session = SparkSession.builder.getOrCreate()
+        if not isinstance(table, Stored):
+            rows = table.to_arrow()
+            return session.createDataFrame(rows.cast(_plain_schema(rows.schema)))
+        _in_use.append(table)
+        scan = table._scan(engine)
+        schema = _plain_schema(scan.schema)
+        columns, frames = from_arrow_schema(schema), []
+        for job, count in engine.waves(partial(_read, scan.read, schema), scan.splits):
+            frames.append(session.range(0, count, numPartitions=count).mapInArrow(partial(_rows, job), columns))
+        return _union(frames) if frames else session.createDataFrame([], columns)
+
+
+def _union(frames: list["DataFrame"]) -> "DataFrame":
+    half = len(frames) // 2
+    return _union(frames[:half]).union(_union(frames[half:])) if half else frames[0]
+
+
+def _read(read: Callable[[Any], Iterable[pa.RecordBatch]], schema: pa.Schema, split: Any) -> Iterator[pa.RecordBatch]:
+    return (batch.cast(schema) for batch in read(split))
+
+
+def _rows(broadcast: Any, numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    from seqmill.engine.spark.worker import loaded
+
+    with loaded(broadcast) as job:
+        assert job.splits
+        for batch in numbers:
+            for number in batch[0].to_pylist():
+                yield from job.task(job.splits[number])
+
+
+def _plain_schema(schema: pa.Schema) -> pa.Schema:
+    return pa.schema((field.name, _plain(field.type)) for field in schema)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """Spark has no unsigned or dictionary-encoded types."""
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_list(kind):
+        return pa.list_(_plain(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _plain(field.type)) for field in kind])
+    return SIGNED.get(kind, kind)
