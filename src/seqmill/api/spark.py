@@ -1,6 +1,5 @@
 """Any table as a Spark DataFrame."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -29,7 +28,6 @@ def to_spark(table: Table) -> "DataFrame":
         from pyspark.sql import SparkSession
         from pyspark.sql.pandas.types import from_arrow_schema
 
-        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # only Arrow is used here
         engine = cast("SparkEngine", opened)
         engine.context  # noqa: B018 (starts Spark with our settings, unless it is running)
         session = SparkSession.builder.getOrCreate()

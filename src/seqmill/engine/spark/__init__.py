@@ -1,6 +1,6 @@
 """The Spark engine: the same tasks in executors' Python workers, and Spark's own shuffle between stages.
 
-A stage is a DataFrame with a row for each run of Arrow data that a task sent to a bucket, kept on the executors' disks.
-Once all have run, the buckets' sizes are known and partitions are planned as on the local engine; the shuffle then
-moves those rows without looking inside. What a lost executor held, Spark computes again.
+Every stage ends in a shuffle, written once, whose records are whole Arrow batches that the JVM never looks inside.
+The driver then learns the buckets' sizes, plans partitions as the local engine does, and each task of a later stage
+fetches just its buckets, however many stages read them. What a lost executor held, Spark computes again.
 """

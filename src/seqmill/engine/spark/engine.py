@@ -1,36 +1,50 @@
-"""The driver's side: stages as DataFrames, and what it keeps of them."""
+"""The driver's side: stages as Spark jobs, and what it learns of them."""
 
 import io
-import os
+import itertools
 import pickle
 import time
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, cast
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import pyarrow as pa
 from py4j.protocol import Py4JError
-from pyspark import StorageLevel, cloudpickle
+from pyspark import RDD, Broadcast, SparkContext, cloudpickle
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.functions import col, expr
 
-from seqmill.engine.base import LARGEST_PARTITION, Channel, Engine, Exchange, Result, Settings, Together
+from seqmill.engine.base import LARGEST_PARTITION, Channel, Engine, Exchange, Result, Together
 from seqmill.engine.spark import session, worker
+from seqmill.engine.spark.shuffle import Shuffle, as_bytes, union
+from seqmill.engine.spark.worker import Slots, Summary
 from seqmill.errors import SeqmillError
 
-WAVE_BATCHES = 8  # the most that splits which carry their data, as from a pipe, may hold at once
+WAVE_BATCHES = 8  # the most that the driver holds of splits that carry their data, as from a pipe, or of results
+SLOTS_PER_TASK, MOST_SLOTS = 512, 2**18
 STOP_SECONDS = 10  # to wait for the tasks of a failed stage
+
+
+class _Tasks(NamedTuple):
+    job: Broadcast
+    inputs: RDD  # a partition for each task
+
+
+class _Stage(NamedTuple):
+    name: str
+    shuffle: Shuffle
+    slots: Slots
+    summaries: list[Summary]
 
 
 @dataclass
 class _SparkChannel(Channel):
     name: str
-    frames: list[DataFrame]  # of its stage, with the rows of the other channels
+    stage: _Stage | None
     schema: pa.Schema = None
     bytes_in: Counter[int] = field(default_factory=Counter)
 
@@ -41,108 +55,89 @@ class _SparkChannel(Channel):
 class SparkEngine(Engine):
     """`threads` and `memory` are those of one machine."""
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.exchanged_bytes = 0
-        self._kept: dict[
-            int, tuple[list[DataFrame], set[str]]
-        ] = {}  # stages on disk, and their channels yet to be used
-
     @cached_property
-    def session(self) -> SparkSession:
+    def context(self) -> SparkContext:
         """Started at the first stage, so that a mistake in the request is reported at once."""
-        return session.session_for(self.settings, self.threads)
+        return session.context_for(self.settings, self.threads)
 
     def split_bytes(self, total: int) -> int:
-        """Fewer and larger than on the local engine, as Spark takes a while to start a task."""
-        is_here = not (self.settings.spark_master or self.settings.spark_conf or session.is_submitted())
-        slots = self.threads if is_here else self.session.sparkContext.defaultParallelism
-        return max(min(total // (4 * slots), LARGEST_PARTITION), self.batch_bytes // 2)
+        """For all of the cluster's cores, and larger than on the local engine, as a task takes a while to start."""
+        is_here = not (self.settings.spark_master or self.settings.spark_conf or SparkContext._active_spark_context)
+        cores = self.threads if is_here and not session.is_submitted() else self.context.defaultParallelism
+        return max(min(total // (4 * cores), LARGEST_PARTITION), self.batch_bytes // 2)
 
     def map(self, stage: str, task: Callable[[Any], Result], splits: Iterable[Any] | Together) -> Iterator[Result]:
-        for frame, summaries in self._run(stage, partial(_yield_result, task), splits):
-            yield from self._notes(stage, frame, summaries)
-            self._free([frame])
+        for tasks in self._tasks(partial(_yield_result, task), splits):
+            yield from self._notes(self._run(stage, [tasks], sends=False))
 
     def exchange(self, stage: str, task: Callable[[Any], Iterable[Any]], splits: Iterable[Any] | Together) -> Exchange:
-        frames: list[DataFrame] = []
+        waves = list(self._tasks(task, splits))
+        done = self._run(stage, waves, sends=True) if waves else None
         channels: dict[str, _SparkChannel] = {}
 
         def channel(name: str) -> _SparkChannel:
-            return channels.setdefault(name, _SparkChannel(name, frames))
+            return channels.setdefault(name, _SparkChannel(name, done))
 
-        notes = []
-        for frame, summaries in self._run(stage, task, splits):
-            frames.append(frame)
-            notes += self._notes(stage, frame, summaries)
-            for summary in summaries:
-                for name, sizes in summary.sizes.items():
-                    channel(name).schema = summary.schemas[name]
-                    channel(name).bytes_in.update(sizes)
-                    self.exchanged_bytes += sizes.total()
-        self._kept[id(frames)] = frames, set(channels)
-        return Exchange(channel, notes)
+        for summary in done.summaries if done else ():
+            for name, sizes in summary.sizes.items():
+                channel(name).schema = summary.schemas[name]
+                channel(name).bytes_in.update(sizes)
+        return Exchange(channel, list(self._notes(done)) if done else [])
 
-    def frames(
-        self, run: Callable[..., Any], task: Callable[[Any], Any], splits: Iterable[Any], schema: Any
-    ) -> Iterator[DataFrame]:
-        """For each wave of splits, `run(job, rows)` as a lazy DataFrame with a task for each split."""
-        for wave in _waves(splits, WAVE_BATCHES * self.batch_bytes):
-            numbers = self.session.range(0, len(wave), numPartitions=len(wave))
-            yield numbers.mapInArrow(partial(run, self._broadcast(task, splits=wave)), schema)
+    def waves(self, task: Callable[[Any], Iterable[Any]], splits: Iterable[Any]) -> Iterator[tuple[Broadcast, int]]:
+        """Jobs, and how many splits each has: all in one, unless they are large. What they share counts once."""
+        wave: list[Any] = []
+        for split in splits:
+            if not wave:
+                pickler = cloudpickle.Pickler(pickled := io.BytesIO())
+            wave.append(split)
+            pickler.dump(split)
+            if pickled.tell() > WAVE_BATCHES * self.batch_bytes:
+                yield self._broadcast(task, splits=wave), len(wave)
+                wave = []
+        if wave:
+            yield self._broadcast(task, splits=wave), len(wave)
 
-    def _broadcast(self, task: Callable[[Any], Any], **inputs: Any) -> Any:
-        job = worker.Job(task, os.getcwd(), self.batch_bytes, self.memory // (2 * self.threads), **inputs)  # noqa: PTH109
-        return self.session.sparkContext.broadcast(cloudpickle.dumps(job))
+    def _broadcast(self, task: Callable[[Any], Any], **inputs: Any) -> Broadcast:
+        job = worker.Job(task, str(Path.cwd()), self.batch_bytes, self.memory // (2 * self.threads), **inputs)
+        return self.context.broadcast(cloudpickle.dumps(job))
 
-    def _run(
-        self, stage: str, task: Any, splits: Iterable[Any] | Together
-    ) -> Iterator[tuple[DataFrame, list[worker.Summary]]]:
-        is_shuffle = isinstance(splits, Together)
-        for frame in self._shuffled(task, splits) if is_shuffle else self.frames(worker.run, task, splits, worker.ROWS):
-            self._kept[id(frame)] = [frame], set()
-            with self._named(stage):
-                rows = frame.persist(StorageLevel.DISK_ONLY).where(col("channel") == worker.SUMMARIES).collect()
-            yield frame, [pickle.loads(row.data) for row in sorted(rows, key=lambda row: row.bucket)]
-        if isinstance(splits, Together) and splits.last_use:
-            for channel in cast(Sequence[_SparkChannel], splits.channels):
-                _, unused = self._kept[id(channel.frames)]
-                unused.discard(channel.name)
-                self._free([] if unused else channel.frames)
-
-    def _shuffled(self, task: Any, inputs: Together) -> Iterator[DataFrame]:
-        channels = [channel for channel in cast(Sequence[_SparkChannel], inputs.channels) if channel.bytes_in]
-        if not (firsts := [numbers[0] for numbers in self._plan(channels)]):
+    def _tasks(self, task: Callable[[Any], Iterable[Any]], splits: Iterable[Any] | Together) -> Iterator[_Tasks]:
+        if not isinstance(splits, Together):
+            for job, count in self.waves(task, splits):
+                yield _Tasks(job, self.context.parallelize([], count))
             return
-        stages = {id(channel.frames): channel.frames for channel in channels}.values()
-        rows = union(
-            [
-                frame.where(col("channel").isin([channel.name for channel in channels if channel.frames is frames]))
-                for frames in stages
-                for frame in frames
-            ]
-        )
-        placed = rows.select(expr(_partition_of(firsts, 0, len(firsts))).alias("partition"), "*")
-        job = self._broadcast(task, schemas={channel.name: channel.schema for channel in channels})
-        yield placed.repartitionById(len(firsts), "partition").mapInArrow(partial(worker.run, job), worker.ROWS)
+        channels = [channel for channel in cast(Sequence[_SparkChannel], splits.channels) if channel.bytes_in]
+        if plan := self._plan(channels):
+            job = self._broadcast(task, buckets=plan, schemas={channel.name: channel.schema for channel in channels})
+            yield _Tasks(job, union([_reader(channels, buckets) for buckets in plan]))
 
-    def _notes(self, stage: str, frame: DataFrame, summaries: list[worker.Summary]) -> Iterator[Any]:
-        large = None
-        for summary in summaries:
-            if (pickled := summary.notes) is None:
-                with self._named(f"{stage}: results"):
-                    large = large or frame.where(col("channel") == worker.LARGE_NOTES).toLocalIterator(True)
-                    pickled = next(large).data
-            yield from pickle.loads(pickled)
+    def _run(self, stage: str, waves: Sequence[_Tasks], sends: bool) -> _Stage:
+        *firsts, count = itertools.accumulate((wave.inputs.getNumPartitions() for wave in waves), initial=0)
+        slots = Slots(count, (min(SLOTS_PER_TASK * count, MOST_SLOTS) - 1) * sends)
+        runs = zip(waves, firsts, strict=True)
+        keyed = [as_bytes(wave.inputs, partial(worker.run, wave.job, slots, first)) for wave, first in runs]
+        shuffle = Shuffle(union(keyed), slots.count, stage)
+        summaries = map(pickle.loads, self._collect(stage, shuffle.only([worker.SUMMARIES])))
+        return _Stage(stage, shuffle, slots, sorted(summaries, key=lambda summary: summary.task))
 
-    @contextmanager
-    def _named(self, stage: str) -> Iterator[None]:
-        """Around a job: its name in the UI, and its failure as the exception that the task raised."""
-        context, tag = self.session.sparkContext, uuid.uuid4().hex
+    def _notes(self, stage: _Stage) -> Iterator[Any]:
+        totals = itertools.accumulate(summary.note_bytes for summary in stage.summaries)
+        limit = WAVE_BATCHES * self.batch_bytes
+        for _, group in itertools.groupby(zip(stage.summaries, totals, strict=True), lambda pair: pair[1] // limit):
+            summaries = [summary for summary, _ in group]
+            slots = [stage.slots.of_notes(summary.task) for summary in summaries if summary.notes is None]
+            large = iter(self._collect(f"{stage.name}: results", stage.shuffle.only(slots)) if slots else ())
+            for summary in summaries:
+                yield from pickle.loads(summary.notes or next(large))
+
+    def _collect(self, stage: str, records: RDD) -> list[bytes]:
+        """A job, with its name in the UI, and its failure as the exception that the task raised."""
+        context, tag = self.context, uuid.uuid4().hex
         context.setJobDescription(stage)
         context.addJobTag(tag)
         try:
-            yield
+            return records.collect()
         except BaseException as error:
             with suppress(Py4JError, OSError):
                 context.cancelJobsWithTag(tag)
@@ -158,47 +153,23 @@ class SparkEngine(Engine):
 
     def _await_stop(self) -> None:
         """A task that outlived its stage could write into a folder that is being removed."""
-        tracker, deadline = self.session.sparkContext._jsc.sc().statusTracker(), time.monotonic() + STOP_SECONDS
+        tracker, deadline = self.context._jsc.statusTracker(), time.monotonic() + STOP_SECONDS
         while time.monotonic() < deadline and any(found.numRunningTasks() for found in tracker.getExecutorInfos()):
             time.sleep(0.1)
 
-    def _free(self, frames: Iterable[DataFrame]) -> None:
-        for frame in frames:
-            if self._kept.pop(id(frame), None):
-                frame.unpersist()
-
     def __exit__(self, *_: object) -> None:
-        with suppress(Py4JError, PySparkException, OSError):  # Spark may be what failed
-            self._free([frame for frames, _ in self._kept.values() for frame in frames])
+        """The session stays for the next engine, and Spark removes the shuffles that nothing refers to any more."""
 
 
-def union(frames: Sequence[DataFrame]) -> DataFrame:
-    half = len(frames) // 2
-    return union(frames[:half]).union(union(frames[half:])) if half else frames[0]
+def _reader(channels: Sequence[_SparkChannel], buckets: Sequence[int]) -> RDD:
+    """One partition with the slots that hold these buckets."""
+    slots: dict[Shuffle, list[int]] = defaultdict(list)
+    for channel in channels:
+        assert channel.stage
+        for bucket in channel.bytes_in.keys() & buckets:
+            slots[channel.stage.shuffle].append(channel.stage.slots.of_bucket(channel.name, bucket))
+    return union([shuffle.only(wanted) for shuffle, wanted in slots.items()]).coalesce(1)
 
 
 def _yield_result(task: Callable[[Any], Any], split: Any) -> Iterator[Any]:
     yield task(split)
-
-
-def _waves(splits: Iterable[Any], limit: int) -> Iterator[list[Any]]:
-    """All splits at once, unless they are large. What they share, such as a header, counts once."""
-    wave: list[Any] = []
-    for split in splits:
-        if not wave:
-            pickler = cloudpickle.Pickler(pickled := io.BytesIO())
-        wave.append(split)
-        pickler.dump(split)
-        if pickled.tell() > limit:
-            yield wave
-            wave = []
-    if wave:
-        yield wave
-
-
-def _partition_of(firsts: Sequence[int], low: int, high: int) -> str:
-    """SQL for a binary search among the partitions' first buckets."""
-    if high - low == 1:
-        return str(low)
-    middle = (low + high) // 2
-    return f"if(bucket < {firsts[middle]}, {_partition_of(firsts, low, middle)}, {_partition_of(firsts, middle, high)})"

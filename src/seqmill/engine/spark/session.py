@@ -16,7 +16,7 @@ from seqmill.engine.base import Settings
 from seqmill.errors import InputError, SeqmillError
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark import SparkContext
 
 LEAST_JAVA = 17
 LOOPBACK = "127.0.0.1"
@@ -26,18 +26,11 @@ JAVA_FIX = (
     "or `conda install -c conda-forge openjdk=17`, or set JAVA_HOME"
 )
 SECRET = re.compile(r"(?i)secret|password|token|[._]key")
-DEFAULTS = {
-    "spark.sql.adaptive.enabled": "false",  # partitions are planned already
-    "spark.sql.execution.arrow.maxBytesPerBatch": "8m",
-    "spark.sql.inMemoryColumnarStorage.compressed": "false",
-    "spark.shuffle.file.buffer": "256k",
-}
-# Within one machine, compressing costs more than it saves.
-ON_ONE_MACHINE = {
-    "spark.shuffle.compress": "false",
-    "spark.rdd.compress": "false",
-    "spark.shuffle.checksum.enabled": "false",
-}
+DEFAULTS = {"spark.shuffle.file.buffer": "256k", "spark.buffer.size": str(2**20)}
+# Within one machine, compressing and checking what is shuffled cost more than they save.
+ON_ONE_MACHINE = dict.fromkeys(
+    ("spark.shuffle.compress", "spark.shuffle.checksum.enabled", "spark.broadcast.compress"), "false"
+)
 
 
 def is_local(master: str) -> bool:
@@ -62,25 +55,22 @@ def check_installed() -> None:
         raise SeqmillError(f"{java} {f'is Java {version[1]}' if version else 'does not start'}. {JAVA_FIX}")
 
 
-def session_for(settings: Settings, threads: int) -> "SparkSession":
+def context_for(settings: Settings, threads: int) -> "SparkContext":
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # only Arrow is used here
     from pyspark import SparkContext
-    from pyspark.sql import SparkSession
 
-    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # which we do not use it with
     master = settings.spark_master or settings.spark_conf.get("spark.master")
-    if SparkContext._active_spark_context is None:
+    if (context := SparkContext._active_spark_context) is None:
         return _start(settings, master or (None if is_submitted() else f"local[{threads}]"))
-    session = SparkSession.builder.config(map=dict(settings.spark_conf)).getOrCreate()
-    if master and master != session.sparkContext.master:
-        raise SeqmillError(f"this process already has a Spark session on {session.sparkContext.master}; stop it first")
-    return session
+    if master and master != context.master:
+        raise SeqmillError(f"this process already has a Spark session on {context.master}; stop it first")
+    return context
 
 
-def _start(settings: Settings, master: str | None) -> "SparkSession":
+def _start(settings: Settings, master: str | None) -> "SparkContext":
     from py4j.protocol import Py4JError
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkException
-    from pyspark.sql import SparkSession
 
     chosen = {key: str(value) for key, value in settings.spark_conf.items()} | (
         {"spark.master": master} if master else {}
@@ -95,13 +85,13 @@ def _start(settings: Settings, master: str | None) -> "SparkSession":
         conf = SparkConf().setAll([*chosen.items()])
         for key, value in _defaults(settings, conf.get("spark.master") or "").items():
             conf.setIfMissing(key, value)
-        session = SparkSession.builder.config(conf=conf).getOrCreate()
+        context = SparkContext(conf=conf)
     except (Py4JError, PySparkException) as error:
         raise SeqmillError(f"Spark did not start on {master or 'its master'}: {reason(error)}") from None
-    atexit.register(session.stop)
-    if address := session.sparkContext.uiWebUrl:
+    atexit.register(context.stop)
+    if address := context.uiWebUrl:
         print(f"seqmill: Spark's UI is at {address}", file=sys.stderr)
-    return session
+    return context
 
 
 def _launch_options(master: str | None) -> dict[str, str]:

@@ -1,58 +1,85 @@
-"""What runs in an executor's Python worker: a task, between rows of Spark and the engine's Packets and Buckets."""
+"""What runs in an executor's Python worker: a task, between the shuffle's records and the engine's Packets and Buckets.
+
+A stage's first slot takes its tasks' summaries, the next ones each task's large notes, and the rest the buckets.
+"""
 
 import base64
 import contextlib
 import functools
-import itertools
 import mmap
 import os
 import pickle
 import re
+import struct
 import tempfile
 import traceback
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
+from pyspark import cloudpickle
 
-from seqmill.engine.arrays import Texts, numbers, strings, wrap
 from seqmill.engine.base import Bucket, Partition
 from seqmill.engine.packet import Packet
 
-ROWS = "channel string, bucket long, data binary"
-SUMMARIES, LARGE_NOTES = " summaries", " notes"  # channels of our own, with a bucket for each task
-INLINE_NOTE_BYTES = 2**18
+SUMMARIES = 0
+SLOT = struct.Struct(">q")
+LABEL = struct.Struct("<qq")  # starts a record: the code of its channel, and its bucket
+INLINE_NOTE_BYTES = 2**16
 FAILURE = re.compile(r"seqmill-failure<([\w+/=]+)>")
+
+
+def code_of(channel: str) -> int:
+    return zlib.crc32(channel.encode())
+
+
+class Slots(NamedTuple):
+    tasks: int
+    for_buckets: int
+
+    @property
+    def count(self) -> int:
+        return 1 + self.tasks + self.for_buckets
+
+    def of_notes(self, task: int) -> int:
+        return 1 + task
+
+    def of_bucket(self, channel: str, bucket: int) -> int:
+        """Buckets are not known beforehand, so a few share a slot, and whoever reads it passes over the others."""
+        return 1 + self.tasks + (code_of(channel) + bucket) % self.for_buckets
 
 
 @dataclass
 class Summary:
     """What the driver learns of a task."""
 
+    task: int
     sizes: dict[str, Counter[int]] = field(default_factory=lambda: defaultdict(Counter))
     schemas: dict[str, pa.Schema] = field(default_factory=dict)
-    notes: bytes | None = None  # pickled; large ones wait in their own channel until they are wanted
+    notes: bytes | None = None  # pickled; large ones wait in their slot until they are wanted
+    note_bytes: int = 0
 
 
 @dataclass(frozen=True)
 class Job:
-    """Broadcast once for all of a stage's tasks. It has splits, or else the schemas of the channels that it reads."""
+    """Broadcast once for its tasks. It has their splits, or else their buckets and the schemas of the channels."""
 
     task: Callable[[Any], Iterable[Any]]
     folder: str  # the driver's, so that relative paths mean the same
     batch_bytes: int
     memory: int
     splits: list[Any] | None = None
+    buckets: list[list[int]] = field(default_factory=list)
     schemas: dict[str, pa.Schema] = field(default_factory=dict)
 
 
 @functools.lru_cache(1)
-def _load(job: Any) -> Job:
-    return pickle.loads(job.value)
+def _load(broadcast: Any) -> Job:
+    return pickle.loads(broadcast.value)
 
 
 @contextlib.contextmanager
@@ -64,7 +91,7 @@ def loaded(broadcast: Any) -> Iterator[Job]:
             yield job
     except Exception as error:
         error.add_note(f"In a Spark task:\n{traceback.format_exc()}")
-        raise RuntimeError(f"{error} seqmill-failure<{base64.b64encode(pickle.dumps(error)).decode()}>") from None
+        raise RuntimeError(f"{error} seqmill-failure<{base64.b64encode(cloudpickle.dumps(error)).decode()}>") from None
 
 
 def original_failure(error: Exception) -> BaseException | None:
@@ -72,33 +99,27 @@ def original_failure(error: Exception) -> BaseException | None:
     return pickle.loads(base64.b64decode(found[1])) if found else None
 
 
-def run(broadcast: Any, rows: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """The first column of `rows` is the number of the split or partition."""
-    if (first := next(rows, None)) is None:
-        return
-    number = first[0][0].as_py()
+def run(broadcast: Any, slots: Slots, first_task: int, number: int, records: Iterable[bytes]) -> Iterator[bytes]:
     with loaded(broadcast) as job:
-        if job.splits is None:
-            split = Partition(number, _buckets(itertools.chain([first], rows), job))
-        else:
-            split = job.splits[number]
-        yield from _send(number, job.task(split), job.batch_bytes)
+        split = Partition(number, _receive(records, job, number)) if job.splits is None else job.splits[number]
+        for slot, record in _send(first_task + number, job.task(split), slots, job.batch_bytes):
+            yield SLOT.pack(slot)
+            yield record
+    for _ in records:  # Spark keeps a worker for the next task only if it has read its input to the end
+        pass
 
 
-def _send(number: int, items: Iterable[Any], batch_bytes: int) -> Iterator[pa.RecordBatch]:
-    summary, notes, held = Summary(), [], 0
+def _send(task: int, items: Iterable[Any], slots: Slots, batch_bytes: int) -> Iterator[tuple[int, bytes]]:
+    summary, notes, held = Summary(task), [], 0
     waiting: dict[tuple[str, int], list[pa.RecordBatch]] = defaultdict(list)
 
-    def flush() -> Iterator[pa.RecordBatch]:
-        """Spark's cost is by the row, so a bucket's slices are joined first."""
-        cells, size = {}, 0
-        for channel, bucket in sorted(waiting):
-            slices = waiting.pop((channel, bucket))
-            cells[channel, bucket] = data = (pa.concat_batches(slices) if len(slices) > 1 else slices[0]).serialize()
+    def flush() -> Iterator[tuple[int, bytes]]:
+        """Each record has its cost, so a bucket's slices are joined first."""
+        while waiting:
+            (channel, bucket), slices = waiting.popitem()
+            data = (pa.concat_batches(slices) if len(slices) > 1 else slices[0]).serialize()
             summary.sizes[channel][bucket] += len(data)
-            if (size := size + len(data)) > batch_bytes // 4 or not waiting:
-                yield _rows(cells)
-                cells, size = {}, 0
+            yield slots.of_bucket(channel, bucket), b"".join((LABEL.pack(code_of(channel), bucket), data))
 
     for item in items:
         if not isinstance(item, Packet):
@@ -111,51 +132,38 @@ def _send(number: int, items: Iterable[Any], batch_bytes: int) -> Iterator[pa.Re
             yield from flush()
             held = 0
     yield from flush()
-    if len(pickled := pickle.dumps(notes, pickle.HIGHEST_PROTOCOL)) > INLINE_NOTE_BYTES:
-        yield _rows({(LARGE_NOTES, number): pickled})
+    if len(pickled := cloudpickle.dumps(notes)) > INLINE_NOTE_BYTES:
+        summary.note_bytes = len(pickled)
+        yield slots.of_notes(task), pickled
     else:
         summary.notes = pickled
-    yield _rows({(SUMMARIES, number): pickle.dumps(summary)})
-
-
-def _rows(cells: dict[tuple[str, int], Any]) -> pa.RecordBatch:
-    offsets = np.cumsum([0, *map(len, cells.values())], dtype=np.int32)
-    data = Texts.empty(0, int(offsets[-1])).data
-    np.concatenate([np.frombuffer(cell, np.uint8) for cell in cells.values()], out=data)
-    channels, buckets = zip(*cells, strict=True)
-    columns = [strings(channels), wrap(np.array(buckets, np.int64)), Texts(offsets, data).array(kind=pa.binary())]
-    return pa.RecordBatch.from_arrays(columns, ["channel", "bucket", "data"])
+    yield SUMMARIES, pickle.dumps(summary)
 
 
 @dataclass
 class _ReceivedBucket(Bucket):
     number: int
     schemas: dict[str, pa.Schema]
-    cells: dict[str, list[pa.Buffer]]
+    records: dict[int, list[pa.Buffer]]
 
     def batches(self, channel: str) -> Iterator[pa.RecordBatch]:
-        return (pa.ipc.read_record_batch(cell, self.schemas[channel]) for cell in self.cells[channel])
+        return (pa.ipc.read_record_batch(data, self.schemas[channel]) for data in self.records[code_of(channel)])
 
 
-def _buckets(rows: Iterable[pa.RecordBatch], job: Job) -> Iterator[Bucket]:
-    """Rows arrive in any order, so all are taken in first: into memory, and past the budget into a mapped file."""
-    received: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    room = job.memory
-    with tempfile.TemporaryFile(dir=_spill_folder(), prefix="seqmill-") as spill:
-        for batch in rows:
-            room -= batch.nbytes
-            cells = zip(numbers(batch["bucket"]).tolist(), batch["channel"].to_pylist(), batch["data"], strict=True)
-            for bucket, channel, cell in cells:
-                data = cell.as_buffer()
-                received[bucket][channel].append(data if room > 0 else (spill.tell(), spill.write(data)))
+def _receive(records: Iterable[bytes], job: Job, number: int) -> Iterator[Bucket]:
+    """Records arrive by slot, so all are taken in first: into memory, and past the budget into a mapped file."""
+    received: dict[int, dict[int, list[Any]]] = {bucket: defaultdict(list) for bucket in job.buckets[number]}
+    codes, room = set(map(code_of, job.schemas)), job.memory
+    with tempfile.TemporaryFile(dir=os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0] or None) as spill:
+        for record in records:
+            code, bucket = LABEL.unpack_from(record)
+            if code in codes and bucket in received:
+                data, room = pa.py_buffer(record).slice(LABEL.size), room - len(record)
+                received[bucket][code].append(data if room > 0 else (spill.tell(), spill.write(data)))
         spill.flush()
         spilled = pa.py_buffer(mmap.mmap(spill.fileno(), 0, mmap.MAP_PRIVATE) if spill.tell() else b"")
-    for number in sorted(received):
-        channels = received.pop(number)
+    for bucket in job.buckets[number]:
+        channels = received.pop(bucket)
         for found in channels.values():
-            found[:] = [spilled.slice(*cell) if isinstance(cell, tuple) else cell for cell in found]
-        yield _ReceivedBucket(number, job.schemas, channels)
-
-
-def _spill_folder() -> str | None:
-    return os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0] or None
+            found[:] = [spilled.slice(*data) if isinstance(data, tuple) else data for data in found]
+        yield _ReceivedBucket(bucket, job.schemas, channels)
