@@ -26,8 +26,8 @@ def called(random: np.random.Generator, dosage: int) -> str:
     alternate = random.binomial(depth, (0.005, 0.5, 0.995)[dosage])
     costs = np.array([30 * alternate, 3 * depth, 30 * (depth - alternate)]) + random.integers(0, 20, 3)
     costs -= costs.min()
-    likelihoods = ",".join(map(str, costs))
-    return f"{('0/0', '0/1', '1/1')[dosage]}:{depth - alternate},{alternate}:{depth}:{min(np.sort(costs)[1], 99)}:{likelihoods}"
+    fields = [("0/0", "0/1", "1/1")[dosage], f"{depth - alternate},{alternate}", depth, min(np.sort(costs)[1], 99)]
+    return ":".join(map(str, [*fields, ",".join(map(str, costs))]))
 
 
 def write_cohort(path: Path, sites: int, with_depths: bool) -> None:

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from seqmill.engine import Engine
 from seqmill.engine.arrays import numbers, strings, wrap
 from seqmill.files import StrPath
-from seqmill.formats import dataset, storage, where
+from seqmill.formats import dataset, row_groups, storage, where
 from seqmill.formats.dataset import Dataset, Part
 from seqmill.formats.region import RANGE, Region, parse_region
 
@@ -121,14 +121,17 @@ class StoredChunk(Chunk):
         return replace(self, rows=np.flatnonzero(mask) if self.rows is None else self.rows[mask])
 
 
-def stored_pieces(stored: Dataset, regions: Sequence[Region], **options: Any) -> Iterator[Piece]:
-    return (partial(_read_part, stored.path, part.name, regions, options) for part in stored.parts)
+def stored_pieces(stored: Dataset, regions: Sequence[Region], condition: str | None, **options: Any) -> Iterator[Piece]:
+    return (partial(_read_part, stored.path, part.name, regions, condition, options) for part in stored.parts)
 
 
-def _read_part(folder: str, name: str, regions: Sequence[Region], options: dict[str, Any]) -> Iterator[Chunk]:
+def _read_part(
+    folder: str, name: str, regions: Sequence[Region], condition: str | None, options: dict[str, Any]
+) -> Iterator[Chunk]:
     with dataset.open_part(folder, name, **options) as file:
-        for index in range(file.num_row_groups):
-            if not regions or _may_overlap(file.metadata.row_group(index), regions):
+        for index, ranges in enumerate(row_groups.ranges(file)):
+            is_near = not regions or _may_overlap(file.metadata.row_group(index), regions)
+            if is_near and (not condition or ranges.may_meet(condition)):
                 yield StoredChunk(storage.join(folder, name), file, index)
 
 

@@ -17,7 +17,10 @@ class Rows:
         self._line_of_row = np.flatnonzero(~numbers(pc.match_substring_regex(text, skipped)))
         self._text = text.take(wrap(self._line_of_row))
         cells = pc.split_pattern(self._text, separator) if separator else pc.ascii_split_whitespace(self._text)
-        self._cells, self._offsets = pc.ascii_trim(cells.values, " "), numbers(cells.offsets)
+        self._cells, self._offsets = (
+            pc.ascii_trim(cells.values, " " if separator in ("\t", None) else ' "'),
+            numbers(cells.offsets),
+        )
         self.widths = np.diff(self._offsets)
 
     def __len__(self) -> int:

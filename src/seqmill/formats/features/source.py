@@ -1,6 +1,6 @@
 """BED, GFF3 and features datasets, one or several, as splits for an engine."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from seqmill.engine import Engine
@@ -10,7 +10,6 @@ from seqmill.formats.features import bed, gff
 from seqmill.formats.features.schema import SCHEMA, Features
 from seqmill.formats.lines import Lines
 from seqmill.formats.located import Opened, Piece, Source
-from seqmill.formats.region import Region
 
 
 def open_features(source: Source, engine: Engine) -> Opened:
@@ -18,8 +17,13 @@ def open_features(source: Source, engine: Engine) -> Opened:
     paths = storage.expand(source.paths)
     stored = {path: _open_stored(path) for path in paths}
     regions = located.parse_regions(source, [found.metadata["contigs"] if found else () for found in stored.values()])
-    pieces = (piece for path in paths for piece in _pieces(path, stored[path], regions, engine))
-    return Opened.of(source, SCHEMA, regions, pieces)
+
+    def pieces() -> Iterator[Piece]:
+        for path in paths:
+            found = stored[path]
+            yield from located.stored_pieces(found, regions, source.where) if found else _text_pieces(path, engine)
+
+    return Opened.of(source, SCHEMA, regions, pieces())
 
 
 def _open_stored(path: str) -> dataset.Dataset | None:
@@ -32,10 +36,8 @@ def _open_stored(path: str) -> dataset.Dataset | None:
     return None
 
 
-def _pieces(path: str, stored: dataset.Dataset | None, regions: Sequence[Region], engine: Engine) -> Iterator[Piece]:
-    if stored:
-        yield from located.stored_pieces(stored, regions)
-    elif storage.has_extension(path, *kinds.GFF):
+def _text_pieces(path: str, engine: Engine) -> Iterator[Piece]:
+    if storage.has_extension(path, *kinds.GFF):
         for lines in gff.feature_lines(path, engine.batch_bytes):
             yield partial(_decode, gff.features, partial(iter, [lines]))
     else:

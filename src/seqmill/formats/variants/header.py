@@ -28,7 +28,7 @@ class Header:
 
     @classmethod
     def parse(cls, lines: list[str], path: str) -> "Header":
-        header = cls(tuple(line for line in lines if line.strip()))
+        header = cls(tuple(line.rstrip("\t") for line in lines if line.strip()))
         if not header.lines or not header.lines[0].startswith("##fileformat=VCF"):
             raise InputError(path, "is not VCF: it does not start with ##fileformat=VCF")
         columns, place = header.lines[-1].rstrip().split("\t"), f"line {len(lines)}"

@@ -20,7 +20,7 @@ from seqmill.formats.variants.text import open_vcf
 def open_variants(source: Source, engine: Engine) -> tuple[Header, Opened]:
     """Several inputs follow one another, as in `bcftools concat`: they must have the same samples."""
     paths = storage.expand(source.paths)
-    inputs = [_open(path) for path in paths]
+    inputs = [_open(path, source.where) for path in paths]
     header = merged([file.header for file in inputs], paths)
     regions = located.parse_regions(source, [file.contigs for file in inputs])
     split_bytes = engine.split_bytes(sum(file.estimated_bytes for file in inputs))
@@ -47,26 +47,26 @@ class _Text:
 class _Stored:
     estimated_bytes = 0  # its parts are its splits
 
-    def __init__(self, path: str) -> None:
-        self._dataset = dataset.open_dataset(path, kinds.VARIANTS)
+    def __init__(self, path: str, where: str | None) -> None:
+        self._dataset, self._where = dataset.open_dataset(path, kinds.VARIANTS), where
         self.header = Header(tuple(self._dataset.metadata["header"].split("\n")[:-1]))
         self.contigs = [*self.header.contigs, *self._dataset.metadata["contigs"]]
 
     def pieces(self, header: Header, regions: Sequence[Region], _: int, batch_bytes: int) -> Iterator[Piece]:
         own, wanted = layout_of(self.header), layout_of(header)
         labels = [GENOTYPE_PREFIX + name for name in ("sampleId", "GT")]
-        for piece in located.stored_pieces(self._dataset, regions, read_dictionary=labels):
+        for piece in located.stored_pieces(self._dataset, regions, self._where, read_dictionary=labels):
             if own.schema != wanted.schema:  # another input declares more fields
                 piece = partial(_decode, partial(_as_lines, self._dataset.path, piece, own), wanted, batch_bytes)
             yield piece
 
 
-def _open(path: str) -> _Text | _Stored:
+def _open(path: str, where: str | None) -> _Text | _Stored:
     if storage.is_pipe(path) or kinds.kind_by_name(path) == kinds.VARIANTS:
         return _Text(path)
     if storage.info(path).is_file:
         raise InputError(path, "is not named like a file of variants: .vcf, .vcf.gz, .bcf or a dataset")
-    return _Stored(path)
+    return _Stored(path, where)
 
 
 def _decode(piece: Callable[[], Iterator[lines.Lines]], layout: Layout, batch_bytes: int) -> Iterator[Chunk]:

@@ -1,0 +1,74 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from seqmill.engine import open_engine
+from seqmill.errors import InputError, SeqmillError
+from seqmill.formats.located import Source
+from seqmill.project.sql import connect, run_query
+from seqmill.variants.convert import convert_variants
+from tests.support import refusal, seqmill
+from tests.variants.cohort import vcf
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sql") / "it's [a]=1"
+    tables = {
+        "reads/liver-1.parquet/part-0.parquet": {"start": [1, 2], "tags": [{"NM": 0}, {"NM": 1}]},
+        "reads/kidney.parquet/part-0.parquet": {"start": [3], "tags": [{"XS": 7}]},
+        "reads/.half.parquet.partial/new/half.parquet/part-0.parquet": {"start": [9]},
+        "search/hits.parquet": {"title": ["a\tb\\", None]},
+        "plugins/gc/kidney.parquet": {"gc": [0.5]},
+    }
+    for name, columns in tables.items():
+        (folder / "results" / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table(columns), folder / "results" / name)
+    (folder / "calls.vcf").write_text(vcf("chr1 5 . A C . . . GT:DP 0|1:30 1/1:8"))
+    with open_engine() as engine:
+        convert_variants(Source([folder / "calls.vcf"]), folder / "results/variants/trio.parquet", engine)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("select sample, tags.NM, tags.XS from reads order by start", ["liver-1\t0\t", "liver-1\t1\t", "kidney\t\t7"]),
+        ('select (select count(*) from reads_liver_1) + (select count(*) from "READS_liver-1")', ["4"]),
+        ("from hits", ["a\\tb\\\\", ""]),
+        ("from plugins_gc;", ["kidney\t0.5"]),
+        ("select callset, sampleId, alleles from genotypes where readDepth > 10 and phased", ["trio\tA\t[REF, ALT]"]),
+        ("select count(*) from genotypes_trio join variants_trio using (start)", ["2"]),
+        ("select count(*) from (show tables) where name like 'reads%'", ["4"]),
+    ],
+)
+def test_results_by_name(project, capsys, query, rows):
+    run_query(query, "-", project)
+    assert capsys.readouterr().out.split("\n")[1:-1] == rows
+
+
+def test_any_dataset_by_path_or_given_name(project, capsys, monkeypatch):
+    monkeypatch.chdir(project)
+    query = "select start, GT from 'results/variants/trio.parquet' join mine_genotypes using (start) order by GT"
+    run_query(query, "-", tables={"mine": "results/variants/trio.parquet"})
+    assert capsys.readouterr().out == "start\tGT\n4\t0|1\n4\t1/1\n"
+
+
+def test_a_connection_has_all_tables(project):
+    assert connect(project).sql("select count(*) from reads, search_hits").fetchall() == [(6,)]
+
+
+def test_files_are_whole_and_never_an_input(project, tmp_path):
+    run_query("select start from reads order by 1", tmp_path / "a.parquet", project)
+    assert pq.read_table(tmp_path / "a.parquet")["start"].to_pylist() == [1, 2, 3]
+    with pytest.raises(SeqmillError, match="too far"):
+        run_query("select if(range < 2e6, 1, error('too far')) from range(3000000)", tmp_path / "b.tsv", project)
+    with pytest.raises(InputError, match="would overwrite the input"):
+        run_query("from hits limit 1", project / "results/search/hits.parquet", project)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.parquet"]
+
+
+def test_the_command(project):
+    assert "│ kidney" in seqmill("sql", "from plugins_gc", "--format", "table", cwd=project).stdout
+    assert "and 1 more, by sample" in seqmill("sql", "-d", project).stdout
+    assert "The tables are: genotypes, " in refusal("sql", "from raeds", cwd=project)

@@ -1,0 +1,52 @@
+import pytest
+
+from seqmill.errors import InputError
+from seqmill.formats.located import Source
+from seqmill.variants.allele_counts import allele_counts
+from tests.support import run, seqmill
+from tests.variants.cohort import vcf, viewed
+
+TITLE = "#CHROM\tPOS\tREF\tALT\tAC\tAN\n"
+
+
+def by_bcftools(path, *options):
+    bare = run("bcftools", "annotate", "-x", "INFO", input=viewed(path, *options)).stdout
+    filled = run("bcftools", "+fill-AN-AC", input=bare).stdout
+    return TITLE + run("bcftools", "query", "-f", r"%CHROM\t%POS\t%REF\t%ALT\t%AC\t%AN\n", input=filled).stdout
+
+
+@pytest.mark.parametrize("extension", ["vcf.gz", "bcf", "parquet"])
+def test_counts_equal_bcftools(cohort, engine, extension):
+    assert allele_counts(Source([cohort[extension]]), engine).text() == by_bcftools(cohort["vcf"])
+
+
+def test_real_calls(corpus, engine, tmp_path):
+    for name in ("small.vcf", "small_missing.vcf", "multiallelic.vcf", "NA12878.chr22.tiny.freebayes.vcf"):
+        path = corpus / "reads/adam" / name
+        indexed = tmp_path / f"{name}.gz"  # bcftools takes undeclared contigs from an index
+        run("bcftools", "view", path, "-o", indexed)
+        run("bcftools", "index", "-t", indexed)
+        assert allele_counts(Source([path]), engine).text() == by_bcftools(indexed)
+
+
+def test_the_command_on_some_samples_in_a_region(cohort):
+    counted = seqmill("allele-counts", cohort["parquet"], "-s", "S3,S1", "-r", "chr2:6000-7000").stdout
+    assert counted == by_bcftools(cohort["bcf"], "-s", "S3,S1", "-r", "chr2:6000-7000")
+
+
+def test_without_samples_info_is_reported(tmp_path, engine):
+    declared = (
+        '##INFO=<ID=AC,Number=A,Type=Integer,Description="">\n##INFO=<ID=AN,Number=1,Type=Integer,Description="">'
+    )
+    text = vcf("chr1 5 . A C,G . . AC=3,1;AN=10", "chr1 6 . A C . . .", samples="")
+    (tmp_path / "a.vcf").write_text(text.replace("#CHROM", f"{declared}\n#CHROM"))
+    expected = TITLE + "chr1\t5\tA\tC,G\t3,1\t10\nchr1\t6\tA\tC\t.\t.\n"
+    assert allele_counts(Source([tmp_path / "a.vcf"]), engine).text() == expected
+
+
+def test_refusals(tmp_path, engine):
+    (tmp_path / "a.vcf").write_text(vcf("chr1 5 . A C . . . GT 0/1 0/2"))
+    with pytest.raises(InputError, match="chr1:5: a genotype names an allele"):
+        allele_counts(Source([tmp_path / "a.vcf"]), engine).text()
+    with pytest.raises(InputError, match="has no sample C"):
+        allele_counts(Source([tmp_path / "a.vcf"]), engine, ["A", "C"])
