@@ -53,12 +53,12 @@ class Intervals(NamedTuple):
         return Intervals(self.starts[rows], self.ends[rows])
 
     def merged(self, gap: int = 0) -> "Intervals":
-        """In order, and with those joined that are at most `gap` apart."""
+        """In order, and with those joined that are at most `gap` apart on one contig."""
         starts, ends = self.take((self.ends > self.starts) & (self.starts >= 0))
         order = np.argsort(starts, kind="stable")
         starts, reach = starts[order], np.maximum.accumulate(ends[order])
         opens = np.ones(len(starts), bool)
-        opens[1:] = (starts[1:] > reach[:-1] + gap) | (contig_of(starts[1:]) != contig_of(starts[:-1]))
+        opens[1:] = starts[1:] > np.minimum(reach[:-1] + gap, reach[:-1] | LAST_POSITION)
         return Intervals(starts[opens], reach[np.roll(opens, -1)])
 
     def meeting(self, others: "Intervals") -> tuple[np.ndarray, np.ndarray]:

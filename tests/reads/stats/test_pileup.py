@@ -75,6 +75,17 @@ def test_order_tiles_and_memory_change_nothing(sample, monkeypatch, tile, batch_
     assert lines == current_samtools(sample.reference, sample.bam)
 
 
+@pytest.mark.parametrize("regions", [[], ["one:30-500"]])
+def test_sorted_inputs_come_in_waves(samples, monkeypatch, regions):
+    waves, route = [], routing._route
+    monkeypatch.setattr(output, "LARGEST_TILE", 101)
+    monkeypatch.setattr(routing, "_route", lambda *arguments: waves.append(1) or route(*arguments))
+    paths, reference = [samples[0].dataset, samples[1].bam], samples[0].reference
+    lines = ours(reference, paths, regions=regions, settings=Settings(threads=1, batch_bytes=3000))
+    assert lines == current_samtools(reference, *(f"-r{region}" for region in regions), *(s.bam for s in samples))
+    assert len(waves) > 1
+
+
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_odd_cigars(tmp_path, seed):
     sample = simulate(tmp_path, seed, 300, gaps=("DI", "ND", "DN", "PI", "IP", "NI", "P", "DD", "II"))

@@ -11,6 +11,7 @@ from seqmill.engine import Engine
 from seqmill.engine.arrays import numbers
 from seqmill.errors import InputError, SeqmillError
 from seqmill.files import StrPath
+from seqmill.formats import dataset, storage
 from seqmill.formats.places import Intervals, place
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.reads.source import Source, Split
@@ -55,6 +56,17 @@ class Samples:
         for label in self.labels:
             names.append(unused(PurePath(label.removesuffix(".gz")).stem, names))
         return names
+
+    def can_seek(self) -> bool:
+        """Whether reading a region costs no more than its share."""
+        from seqmill.formats.bam.index import find_index
+
+        def is_indexed(path: str) -> bool:
+            if storage.has_extension(path, ".bam"):
+                return not storage.is_pipe(path) and bool(find_index(path, ".csi", ".bai"))
+            return not storage.is_pipe(path) and not storage.info(path).is_file and dataset.is_dataset(path)
+
+        return all(reads.header.sort_order == "coordinate" and is_indexed(reads.paths[0]) for reads in self.reads)
 
     def read_bed(self, path: StrPath) -> tuple[pa.Table, Intervals]:
         from seqmill.formats.features.bed import read_intervals

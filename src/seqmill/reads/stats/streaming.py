@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -37,7 +38,7 @@ def _collect(
             held.append(item)
             room -= sum(array.nbytes for array in item)
             continue
-        spool = Path(folder, str(partition.number))
+        spool = spool or Path(folder, uuid.uuid4().hex)  # a task may be run twice
         try:
             with spool.open("ab") as file:
                 pickle.dump(item, file, pickle.HIGHEST_PROTOCOL)

@@ -14,7 +14,7 @@ from seqmill.errors import SeqmillError
 from seqmill.formats import bgzf, htslib, storage
 from seqmill.formats.reads import schema
 from seqmill.formats.reads.chunk import Chunk
-from seqmill.formats.reads.sink import Sink, Target, _join
+from seqmill.formats.reads.sink import Sink, Target, bam_header
 from seqmill.formats.reads.source import OpenReads, Source, Split
 from seqmill.reads.stats.filters import ReadFilter
 from seqmill.reads.stats.report import Report, Text, as_text
@@ -101,9 +101,8 @@ def _sam(reads: OpenReads, engine: Engine, wanted: ReadFilter, limit: int | None
     """htslib writes it, from a stream of BAM."""
 
     def bam() -> Iterator[bytes]:
-        left, empty = limit, io.BytesIO()
-        _join(reads.header, 0, iter(()), empty)
-        yield empty.getvalue().removesuffix(bgzf.END_OF_FILE)
+        left = limit
+        yield from bgzf.compress(bam_header(reads.header), level=0)
         for offsets, data in stream(engine, "view", partial(_records, wanted, limit), reads.splits()):
             yield from bgzf.compress(data[: offsets[: None if left is None else left + 1][-1]].data, level=0)
             if left is not None and (left := left - (len(offsets) - 1)) <= 0:

@@ -130,8 +130,10 @@ class Sender:
         return np.concatenate([starts | OPENS, ends | CLOSES])
 
     def _packet(self, channel: str, *parts: np.ndarray) -> Packet:
-        events = np.concatenate(parts, out=allocate(sum(map(len, parts)), np.int64))
-        events.sort()
+        """From sorted reads, the openings and the closings are each nearly in order, and merge quickly."""
+        halves = [parts[0][0::2], parts[0][1::2], *parts[1:]]
+        events = np.concatenate(halves, out=allocate(sum(map(len, parts)), np.int64))
+        events.sort(kind="stable" if (np.diff(halves[0][::64]) >= 0).all() else None)
         bounds = np.append(np.searchsorted(events, self._bucket_starts), len(events))
         buckets = np.flatnonzero(np.diff(bounds))
         batch = pa.record_batch({"event": wrap(events)})

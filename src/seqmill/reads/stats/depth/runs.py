@@ -20,6 +20,7 @@ from seqmill.reads.stats.streaming import stream
 
 CHANNELS = ("events", "paired events")
 MOST_BUCKETS = 8192
+FEW_PARTS = 8  # each part is in order, and merging so few is quicker than sorting anew
 CELLS = 2**16  # depths handled at a time, to stay in the CPU's cache
 
 
@@ -120,7 +121,7 @@ def _tallied(parts: list[np.ndarray], earlier: _Tally | None) -> _Tally:
     if earlier and not parts:
         return earlier
     events = np.concatenate(parts, out=allocate(sum(map(len, parts)), np.int64))
-    events.sort()
+    events.sort(kind="stable" if len(parts) <= FEW_PARTS else None)
     counts = allocate(len(events), np.int32)
     counts[:] = 1
     if earlier:

@@ -81,11 +81,11 @@ def _reference(path: StrPath, header: Header, is_partial: bool) -> Reference:
 def _count(samples: Samples, engine: Engine, counting: Counting, reference: Reference | None) -> Iterator[Piles]:
     starts = tile_starts(samples.header, min(max(TILE_CELLS // len(samples), SMALLEST_TILE), LARGEST_TILE))
     tiles, room = Intervals(starts, np.append(starts[1:], END_OF_GENOME)), 2 * engine.batch_bytes
-    channel = route(samples, engine, counting, tiles)
-    large = {bucket: size for bucket, size in channel.sizes().items() if size > room}
     quality, folder = counting.min_base_quality, engine.settings.tmp_dir
-    counter = Counter(tiles, samples.wanted, len(samples), quality, reference, room, large, folder)
-    yield from stream(engine, "count tiles", counter.count, together(channel, last_use=True))
+    for channel in route(samples, engine, counting, tiles):
+        large = {bucket: size for bucket, size in channel.sizes().items() if size > room}
+        counter = Counter(tiles, samples.wanted, len(samples), quality, reference, room, large, folder)
+        yield from stream(engine, "count tiles", counter.count, together(channel, last_use=True))
 
 
 def _batch(piles: Piles, samples: Samples, schema: pa.Schema) -> pa.RecordBatch:

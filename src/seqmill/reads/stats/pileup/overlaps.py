@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from seqmill.engine.arrays import Texts, numbers
 from seqmill.formats.bam import record
+from seqmill.formats.hashing import text_hashes
 from seqmill.formats.places import contig_of, position_of
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.sam import flags
 from seqmill.formats.sam.header import Header
 from seqmill.jit import inline, kernel
 from seqmill.reads.stats.alignments import PHRED_OFFSET, Alignments, among, operation
-from seqmill.reads.stats.names import name_hashes
 
 MATE_COLUMNS = ["readName", "mateReferenceName", "mateAlignmentStart", "insertSize"]
 ALONE, JOINS, WAITS = range(3)  # a read that WAITS for a later mate may also join an earlier one
@@ -41,7 +41,7 @@ def adjusted(batch: pa.RecordBatch, reads: Alignments, bases: Texts, qualities: 
     later = np.full(batch.num_rows, -1)
     if "role" not in batch.schema.names or not (waits := (role := numbers(batch["role"])) == WAITS).any():
         return qualities, later
-    templates = name_hashes(batch["readName"]).view(np.int64) ^ numbers(batch["lane"]) // 2
+    templates = text_hashes(batch["readName"]).view(np.int64) ^ numbers(batch["lane"]) // 2
     sieve = np.zeros(SIEVE, bool)
     sieve[templates[waits] & SIEVE - 1] = True
     rows = np.flatnonzero(sieve[templates & SIEVE - 1] & (role != ALONE))

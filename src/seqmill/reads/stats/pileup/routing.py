@@ -10,7 +10,7 @@ import pyarrow as pa
 from seqmill.engine import Channel, Engine, Packet, Partition, together
 from seqmill.engine.arrays import Texts, numbers, wrap
 from seqmill.engine.packet import by_bucket
-from seqmill.formats.places import Intervals, spread
+from seqmill.formats.places import LAST_POSITION, Intervals, place, spread
 from seqmill.formats.reads.source import Split
 from seqmill.formats.sam import flags
 from seqmill.formats.sam.header import Header
@@ -23,6 +23,7 @@ from seqmill.reads.stats.samples import Samples
 
 CHANNEL = "reads"
 FAN_OUT = 1024  # shuffled reads go to no more buckets than this in one step, or each would travel alone
+WAVE_BATCHES, MOST_WAVES = 12, 64  # for each thread; and each wave looks at every row group's statistics
 UNKNOWN_BASE, LOWEST_QUALITY, UNKNOWN_QUALITY = b"N!\xff"
 REVERSE_LAST = 2**62  # samtools sort puts forward reads first
 
@@ -37,13 +38,28 @@ class Counting:
     overlaps_once: bool = True  # unless -x
 
 
-def route(samples: Samples, engine: Engine, counting: Counting, tiles: Intervals) -> Channel:
-    """Bucket i holds the reads of tile i."""
+def route(samples: Samples, engine: Engine, counting: Counting, tiles: Intervals) -> Iterator[Channel]:
+    """Bucket i holds the reads of tile i. Inputs that can be read by region come in waves, to spill less."""
+    used = np.arange(len(tiles.starts)) if samples.wanted is None else np.flatnonzero(samples.wanted.meeting(tiles)[1])
+    size = samples.estimated_bytes * len(used) // len(tiles.starts)
+    waves = min(size // (WAVE_BATCHES * engine.threads * engine.batch_bytes) + 1, len(used), MOST_WAVES)
+    if waves < 2 or not samples.can_seek():
+        yield _route(samples, engine, counting, tiles, used, samples.wanted)
+        return
+    contigs = np.arange(len(samples.header.contigs))
+    genome = Intervals(place(contigs, 0), place(contigs, LAST_POSITION))
+    for wave in np.array_split(used, waves):
+        near = Intervals(tiles.starts[wave], tiles.ends[wave] + LOOKAHEAD).merged() & genome
+        yield _route(samples, engine, counting, tiles, wave, near)
+
+
+def _route(
+    samples: Samples, engine: Engine, counting: Counting, tiles: Intervals, used: np.ndarray, near: Intervals | None
+) -> Channel:
     in_order = all(reads.header.sort_order == "coordinate" for reads in samples.reads)
-    used = len(tiles.starts) if samples.wanted is None else np.count_nonzero(samples.wanted.meeting(tiles)[1])
-    group = 1 if in_order or used <= FAN_OUT else -(-len(tiles.starts) // FAN_OUT)
-    router = _Router(samples.header, counting, tiles, samples.wanted, group)
-    channel = engine.exchange("take reads to tiles", router.send, samples.splits(samples.wanted))[CHANNEL]
+    group = 1 if in_order or len(used) <= FAN_OUT else -(-len(tiles.starts) // FAN_OUT)
+    router = _Router(samples.header, counting, tiles.take(used), used.astype(np.int32), samples.wanted, group)
+    channel = engine.exchange("take reads to tiles", router.send, samples.splits(near))[CHANNEL]
     if group == 1:
         return channel
     scatter = partial(_scatter, engine.batch_bytes)
@@ -74,6 +90,7 @@ class _Router:
     header: Header
     counting: Counting
     tiles: Intervals
+    numbers: np.ndarray  # of those tiles
     wanted: Intervals | None
     group: int  # tiles to a bucket
 
@@ -106,7 +123,7 @@ class _Router:
             kept = kept & (self.wanted.meeting(Intervals(reads.starts, reads.ends))[1] > 0)
         rows = np.flatnonzero(kept)
         firsts, counts = self.tiles.meeting(Intervals(reads.starts[rows] - LOOKAHEAD, reads.ends[rows]))
-        tiles = spread(firsts, counts).astype(np.int32)
+        tiles = self.numbers[spread(firsts, counts)]
         order = by_bucket(tiles)
         return np.repeat(rows, counts)[order], tiles[order]
 
