@@ -1,3 +1,4 @@
+import itertools
 import os
 import resource
 from functools import partial
@@ -30,7 +31,7 @@ def contents(partition):
 )
 def test_an_exchange_loses_nothing_whatever_spills(edges, buckets, threads, budget):
     edges = sorted([0, *edges])
-    splits = list(zip(edges, edges[1:], strict=False))
+    splits = list(itertools.pairwise(edges))
     with open_engine(Settings(threads=threads, batch_bytes=1000)) as engine:
         engine.store.budget = budget
         sent = engine.exchange("scatter", partial(scatter, buckets), splits)

@@ -123,11 +123,15 @@ class Store:
 
     def make_room(self) -> None:
         """Past the budget the largest channel goes to disk, bucket by bucket, and every sender lends a hand."""
+        spilled = False
         while contents := self._next_to_spill():
+            spilled = True
             try:
                 self._spill(contents)
             except OSError as error:
                 raise InputError(self._folder, f"cannot spill here: {error.strerror}; set --tmp-dir") from error
+        if spilled:  # the pool would keep what was freed, and could not use it all for blocks of other sizes
+            pa.default_memory_pool().release_unused()
 
     def _next_to_spill(self) -> _Contents | None:
         with self.lock:

@@ -88,7 +88,8 @@ def test_other_engines_see_typed_tags_also_those_that_come_late(tmp_path):
     lines[-1] += "\tCB:Z:AAC\tCR:Z:AAG\tde:f:0.5\tMS:A:x\tML:B:C,1,255\tms:i:-7"
     dataset = assert_round_trip(as_bam(tmp_path, lines), tmp_path)
     assert len(list(dataset.iterdir())) > 3
-    query = f"SELECT tags.CB, tags.CR, tags.de, tags.ML, tags.MS, tags.ms_2, tags.ms_3 FROM '{dataset}/*.parquet' WHERE readName = 'r4999'"
+    tags = ", ".join(f"tags.{name}" for name in ["CB", "CR", "de", "ML", "MS", "ms_2", "ms_3"])
+    query = f"SELECT {tags} FROM '{dataset}/*.parquet' WHERE readName = 'r4999'"
     assert duckdb.sql(query).fetchall() == [("AAC", "AAG", 0.5, [1, 255], "x", 4999, -7)]
     for tags in (pq.read_table(dataset)["tags"].to_pylist(), polars.read_parquet(dataset)["tags"].to_list()):
         assert [(row["ms_2"], row["CB"]) for row in tags[-2:]] == [(4998, None), (4999, "AAC")]

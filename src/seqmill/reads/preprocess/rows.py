@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from seqmill.engine import Packet
-from seqmill.engine.arrays import pack
-from seqmill.engine.packet import by_bucket
+from seqmill.engine.arrays import allocate, pack
 from seqmill.formats.bam import record
 from seqmill.formats.bam.decode import reference_spans
 from seqmill.formats.bam.record import Records
@@ -72,11 +71,11 @@ class Sender:
     def flush(self) -> Iterator[Packet]:
         if any(len(part) for part in self._waiting):
             kind = self._waiting[0].dtype  # numpy copies plain bytes far faster than it does fields
-            rows = np.concatenate([part.view(f"V{kind.itemsize}") for part in self._waiting])
+            rows = allocate(sum(map(len, self._waiting)), f"V{kind.itemsize}")
+            np.concatenate([part.view(rows.dtype) for part in self._waiting], out=rows)
             buckets = self._bucket_of(rows.view(kind))
-            order = by_bucket(buckets)
-            yield Packet.grouped(self._channel, buckets[order], pack(rows.take(order)))
-        self._waiting = []
+            self._waiting = []
+            yield Packet.scattered(self._channel, buckets, pack(rows))
 
 
 @inline

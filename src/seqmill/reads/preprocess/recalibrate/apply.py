@@ -13,6 +13,7 @@ from seqmill.formats.bam.decode import decode
 from seqmill.formats.bam.edit import edited
 from seqmill.formats.bam.record import Records
 from seqmill.formats.bam.tags import has_tag
+from seqmill.formats.sam import flags
 from seqmill.formats.sam.header import Header
 from seqmill.jit import kernel, load, store
 from seqmill.reads.preprocess.recalibrate import covariates as cov
@@ -69,9 +70,7 @@ class Requalifier:
             tags["OQ"] = original.take(wrap(np.arange(records.rows), ~has_tag(records, "OQ")))
         stale = [name for name in INDEL_QUALITY_TAGS if len(self.model.shifts) and has_tag(records, name).any()]
         records = edited(records, tags, stale) if tags or stale else records
-        _requalify(
-            records, groups, self.model, np.empty(4 * int(records.field(record.LENGTH, np.int32).max()), np.uint8)
-        )
+        _requalify(records, groups, self.model, cov.Scratch.fitting(records))
         return records
 
 
@@ -86,7 +85,7 @@ def binned(levels: Sequence[int]) -> np.ndarray:
 
 
 @kernel
-def _requalify(records: Records, groups: np.ndarray, model: _Model, contexts: np.ndarray) -> None:
+def _requalify(records: Records, groups: np.ndarray, model: _Model, scratch: cov.Scratch) -> None:
     data = records.data
     for row, at in enumerate(records.starts):
         record.look_ahead(records, row)
@@ -98,12 +97,13 @@ def _requalify(records: Records, groups: np.ndarray, model: _Model, contexts: np
                 store(data, place, model.bins[load(data, place, np.uint8)])
             continue
         qualities, shifts = model.qualities[groups[row]], model.shifts[groups[row]]
-        used = cov.stretch(record.uint16(data, at + record.FLAGS), 0, parts.length)
-        cov.write_contexts(data, parts, model.covariates, used, contexts)
-        for cycle in range(used.count):
-            place = parts.qualities + used.first + used.step * cycle
-            old = load(data, place, np.uint8)
-            if old >= LOWEST_QUALITY:
-                new = qualities[old] + shifts[old, np.uint64(cov.context_slot(contexts, cycle))]
-                new += shifts[old, np.uint64(cov.cycle_slot(model.covariates, used, cycle))]
-                store(data, place, load(model.bins, min(max(new, 1), record.HIGHEST_QUALITY), np.uint8))
+        bits = record.uint16(data, at + record.FLAGS)
+        cycles = cov.cycles(model.covariates, bits, 0, parts.length)
+        cov.write_bases(data, parts, scratch)
+        cov.write_contexts(data, parts, model.covariates, bits & flags.REVERSE != 0, 0, parts.length, scratch)
+        for index in range(parts.length):
+            old = load(data, parts.qualities + index, np.uint8)
+            new = qualities[old] + shifts[old, cov.context_slot(model.covariates, scratch, index)]
+            new += shifts[old, cov.cycle_slot(cycles, index)]
+            new = min(max(new, min(old, 1)), record.HIGHEST_QUALITY)  # the lowest map to themselves, 0 too
+            store(data, parts.qualities + index, load(model.bins, new, np.uint8))

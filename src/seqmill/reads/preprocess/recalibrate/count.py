@@ -39,9 +39,12 @@ class Sites(NamedTuple):
         return cls(firsts[opens], reach[np.roll(opens, -1)])
 
 
-class _Scratch(NamedTuple):
-    states: np.ndarray
-    contexts: np.ndarray
+class _Cursor(NamedTuple):
+    """The start of one of a CIGAR's operations."""
+
+    op: int
+    index: int  # in the read
+    offset: int  # on the reference, from the read's start
 
 
 def is_counted(records: Records) -> np.ndarray:
@@ -56,23 +59,25 @@ def count(
     records: Records, sites: Sites, reference: Reference | None, covariates: Covariates, counts: np.ndarray
 ) -> None:
     """Add counted records of one read group to its counts by quality and slot. Without a reference, MD tags serve."""
-    longest = int(records.field(record.LENGTH, np.int32).max())
-    genome = Genome.under(records, reference) if reference else Genome(np.empty(0, np.uint8), np.empty(0, np.int64))
+    letters, origins = Genome.under(records, reference) if reference else (np.empty(0, np.uint8), np.empty(0, np.int64))
+    genome, scratch = Genome(cov.TWO_BITS[record.BASE_CODES][letters], origins), cov.Scratch.fitting(records)
     firsts = np.searchsorted(sites.ends, spans(records)["first"], "right")
-    scratch = _Scratch(np.empty(longest, np.uint8), np.empty(4 * longest, np.uint8))
-    if (row := _count(records, genome, sites, firsts, covariates, scratch, counts)) >= 0:
+    if (row := _count(records, genome, sites, firsts, covariates, scratch, np.empty_like(scratch.bases), counts)) >= 0:
         name = decode(records.take(slice(row, row + 1)), Header(), ["readName"])[0][0]
         raise SeqmillError(f"read {name} has no MD tag that fits its CIGAR; give --reference to recalibrate")
 
 
 @inline
-def _compare(data: np.ndarray, parts: Layout, letters: np.ndarray, here: int, states: np.ndarray) -> None:
+def _compare(
+    data: np.ndarray, parts: Layout, genome: np.ndarray, here: int, scratch: cov.Scratch, states: np.ndarray
+) -> None:
     index = 0
     for op in range(parts.cigar_ops):
         kind, length = record.cigar_op(data, parts, op)
         for step in range(length if record.ALIGNED_OPS >> kind & 1 else 0):
-            expected = load(record.BASE_CODES, load(letters, here + step, np.uint8), np.uint8)
-            store(states, index + step, np.uint8(record.base(data, parts, index + step) != expected))
+            store(
+                states, index + step, np.uint8(cov.base(scratch, index + step) != load(genome, here + step, np.uint8))
+            )
         here += length * (record.REFERENCE_OPS >> kind & 1)
         index += length * (record.READ_OPS >> kind & 1)
 
@@ -102,26 +107,27 @@ def _read_md(data: np.ndarray, parts: Layout, states: np.ndarray) -> bool:
 
 
 @inline
-def _index_at(data: np.ndarray, parts: Layout, offset: int) -> tuple[int, bool]:
-    """The read's base at this offset from its start; in a deletion the one after it, and True."""
-    index = 0
-    for op in range(parts.cigar_ops):
+def _index_at(data: np.ndarray, parts: Layout, offset: int, cursor: _Cursor) -> tuple[int, bool, _Cursor]:
+    """The read's base at this offset, or in a deletion the one after it; whether it is in one; and where to go on."""
+    op, index, here = cursor
+    while op < parts.cigar_ops:
         kind, length = record.cigar_op(data, parts, op)
-        if record.REFERENCE_OPS >> kind & 1:
-            if offset < length:
-                return (index, True) if kind == record.DELETION else (index + offset, False)
-            offset -= length
-        index += length * (record.READ_OPS >> kind & 1)
-    return index, False
+        if record.REFERENCE_OPS >> kind & 1 and offset < here + length:
+            deleted = kind == record.DELETION
+            return index if deleted else index + offset - here, deleted, _Cursor(op, index, here)
+        here += length * (record.REFERENCE_OPS >> kind & 1)
+        op, index = op + 1, index + length * (record.READ_OPS >> kind & 1)
+    return index, False, _Cursor(op, index, here)
 
 
 @inline
 def _mask(data: np.ndarray, parts: Layout, place: int, span: int, sites: Sites, site: int, states: np.ndarray) -> None:
+    cursor = _Cursor(0, 0, 0)
     while site < len(sites.firsts) and sites.firsts[site] < place + span:
-        first, deleted = (
-            _index_at(data, parts, sites.firsts[site] - place) if sites.firsts[site] >= place else (0, False)
-        )
-        last, _ = _index_at(data, parts, sites.ends[site] - 1 - place)
+        first, deleted = 0, False
+        if sites.firsts[site] >= place:
+            first, deleted, cursor = _index_at(data, parts, sites.firsts[site] - place, cursor)
+        last, _, cursor = _index_at(data, parts, sites.ends[site] - 1 - place, cursor)
         for index in range(max(first - deleted, 0), min(last + 1, parts.length)):
             states[index] = MASKED
         site += 1
@@ -145,10 +151,10 @@ def _unclipped(data: np.ndarray, at: int, parts: Layout, span: int) -> tuple[int
         and reverse != (bits & flags.MATE_REVERSE != 0)
     ):
         if reverse and 0 < mate < span - 1:
-            index, deleted = _index_at(data, parts, mate - 1)
+            index, deleted, _ = _index_at(data, parts, mate - 1, _Cursor(0, 0, 0))
             first = max(first, index + 1 - deleted)
         elif not reverse and mate + size >= 0 and abs(size) < span:
-            end = min(end, _index_at(data, parts, abs(size))[0])
+            end = min(end, _index_at(data, parts, abs(size), _Cursor(0, 0, 0))[0])
     return first, max(first, end)
 
 
@@ -159,18 +165,20 @@ def _count(
     sites: Sites,
     first_sites: np.ndarray,
     covariates: Covariates,
-    scratch: _Scratch,
+    scratch: cov.Scratch,
+    states: np.ndarray,
     counts: np.ndarray,
 ) -> int:
     """Returns the row of a record without a usable MD tag, or -1."""
-    data, states = records.data, scratch.states
+    data = records.data
     for row, at in enumerate(records.starts):
         record.look_ahead(records, row)
         parts, start = record.layout(data, at), record.int32(data, at + record.START)
         for index in range(parts.length):
             store(states, index, np.uint8(RIGHT))
+        cov.write_bases(data, parts, scratch)
         if len(genome.origins):
-            _compare(data, parts, genome.letters, genome.origins[row] + start, states)
+            _compare(data, parts, genome.letters, genome.origins[row] + start, scratch, states)
         elif not _read_md(data, parts, states):
             return row
         span = record.cigar_length(data, parts, record.REFERENCE_OPS)
@@ -178,19 +186,17 @@ def _count(
             data, parts, (record.int32(data, at + record.CONTIG) << 32) + start, span, sites, first_sites[row], states
         )
         first, end = _unclipped(data, at, parts, span)
-        used = cov.stretch(record.uint16(data, at + record.FLAGS), first, end)
-        cov.write_contexts(data, parts, covariates, used, scratch.contexts)
-        for cycle in range(used.count):
-            index = used.first + used.step * cycle
+        bits = record.uint16(data, at + record.FLAGS)
+        cycles = cov.cycles(covariates, bits, first, end)
+        cov.write_contexts(data, parts, covariates, bits & flags.REVERSE != 0, first, end, scratch)
+        for index in range(first, end):
             quality, state = load(data, parts.qualities + index, np.uint8), load(states, index, np.uint8)
-            if (
-                quality < cov.LOWEST_QUALITY
-                or state == MASKED
-                or load(cov.TWO_BITS, record.base(data, parts, index), np.uint8) == cov.NOT_ACGT
-            ):
+            if quality < cov.LOWEST_QUALITY or state == MASKED or cov.base(scratch, index) == cov.NOT_ACGT:
                 continue
-            for slot in (cov.context_slot(scratch.contexts, cycle), cov.cycle_slot(covariates, used, cycle)):
-                counts[quality, np.uint64(slot), OBSERVATIONS] += 1
-                if state == WRONG:
-                    counts[quality, np.uint64(slot), ERRORS] += 1
+            context, cycle = cov.context_slot(covariates, scratch, index), cov.cycle_slot(cycles, index)
+            counts[quality, context, OBSERVATIONS] += 1
+            counts[quality, cycle, OBSERVATIONS] += 1
+            if state == WRONG:
+                counts[quality, context, ERRORS] += 1
+                counts[quality, cycle, ERRORS] += 1
     return -1

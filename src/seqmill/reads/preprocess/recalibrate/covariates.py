@@ -5,14 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from seqmill.formats.bam import record
+from seqmill.formats.bam.record import Records
 from seqmill.formats.sam import flags
 from seqmill.jit import inline, load, store
 
 LOWEST_QUALITY = 6  # any below is neither counted nor changed
 QUALITIES = record.HIGHEST_QUALITY + 1
-NOT_ACGT = 4
+NOT_ACGT = 0x80
+NO_CONTEXT = NOT_ACGT << 8  # a bit above any context's
 TWO_BITS = np.full(16, NOT_ACGT, np.uint8)
 TWO_BITS[[1, 2, 4, 8]] = range(4)
+TWO_BIT_PAIRS = np.array([[first, second] for first in TWO_BITS for second in TWO_BITS]).view(np.uint16)[:, 0].copy()
+MARGIN = 8  # more than any context is long
 
 
 class Covariates(NamedTuple):
@@ -40,49 +44,84 @@ class Covariates(NamedTuple):
         return contexts | {middle + cycle: ("Cycle", str(cycle)) for cycle in cycles if cycle}
 
 
-class Stretch(NamedTuple):
-    """The part of a read in use, in the order in which it was sequenced: `count` bases from `first` by `step`."""
+class Scratch(NamedTuple):
+    """Room for one read, by its stored order. The loops over it are kept simple enough to vectorise."""
 
-    first: int
-    step: int
-    count: int
-    second_of_pair: bool
+    bases: np.ndarray  # two-bit codes, from MARGIN on
+    contexts: np.ndarray
+
+    @classmethod
+    def fitting(cls, records: Records) -> "Scratch":
+        longest = int(records.field(record.LENGTH, np.int32).max())
+        return cls(np.empty(longest + 2 * MARGIN, np.uint8), np.empty(longest, np.uint16))
+
+
+class Cycles(NamedTuple):
+    """Stored base i was sequenced after `abs(i - origin)` others."""
+
+    origin: int
+    middle_slot: int
+    sign: int  # negative for the second of a pair
+    last: int
 
 
 @inline
-def stretch(bits: int, first: int, end: int) -> Stretch:
+def cycles(covariates: Covariates, bits: int, first: int, end: int) -> Cycles:
+    """For the part of a read that is in use."""
     second = bits & (flags.PAIRED | flags.SECOND) == flags.PAIRED | flags.SECOND
-    return Stretch(end - 1, -1, end - first, second) if bits & flags.REVERSE else Stretch(first, 1, end - first, second)
+    middle = (1 << 2 * covariates.context_size) + 1 + covariates.last_cycle
+    return Cycles(end - 1 if bits & flags.REVERSE else first, middle, -1 if second else 1, covariates.last_cycle)
 
 
 @inline
-def cycle_slot(covariates: Covariates, used: Stretch, index: int) -> int:
-    """Of the base that was sequenced after `index` others."""
-    middle = (1 << 2 * covariates.context_size) + 1 + covariates.last_cycle
-    if index >= covariates.last_cycle:
-        return middle + covariates.last_cycle + 1
-    return middle - 1 - index if used.second_of_pair else middle + 1 + index
+def cycle_slot(cycles: Cycles, index: int) -> np.uint64:
+    cycle = abs(index - cycles.origin) + 1
+    return np.uint64(cycles.middle_slot + (cycles.sign * cycle if cycle <= cycles.last else cycles.last + 1))
+
+
+@inline
+def write_bases(data: np.ndarray, parts: record.Layout, scratch: Scratch) -> None:
+    for pair in range(parts.qualities - parts.bases):
+        store(scratch.bases, MARGIN + 2 * pair, TWO_BIT_PAIRS[load(data, parts.bases + pair, np.uint8)])
+
+
+@inline
+def base(scratch: Scratch, index: int) -> int:
+    return load(scratch.bases, MARGIN + index, np.uint8)
 
 
 @inline
 def write_contexts(
-    data: np.ndarray, parts: record.Layout, covariates: Covariates, used: Stretch, slots: np.ndarray
+    data: np.ndarray,
+    parts: record.Layout,
+    covariates: Covariates,
+    reverse: bool,
+    first: int,
+    end: int,
+    scratch: Scratch,
 ) -> None:
-    """Each base's slot, as int32 in the order of sequencing. Tails of low quality count as unknown bases."""
-    low, high, none = 0, used.count, 1 << 2 * covariates.context_size
-    while low < high and data[parts.qualities + used.first + used.step * low] <= covariates.low_quality_tail:
-        store(slots, 4 * low, np.int32(none))
+    """After `write_bases`. Bases outside `first` to `end`, and in its tails of low quality, count as unknown."""
+    low, high = first, end
+    while low < high and data[parts.qualities + low] <= covariates.low_quality_tail:
         low += 1
-    while low < high and data[parts.qualities + used.first + used.step * (high - 1)] <= covariates.low_quality_tail:
+    while low < high and data[parts.qualities + high - 1] <= covariates.low_quality_tail:
         high -= 1
-        store(slots, 4 * high, np.int32(none))
-    code, known, complement = 0, 0, 3 if used.step < 0 else 0
-    for index in range(low, high):
-        base = load(TWO_BITS, record.base(data, parts, used.first + used.step * index), np.uint8)
-        code, known = (code << 2 | (base ^ complement) & 3) & none - 1, 0 if base == NOT_ACGT else known + 1
-        store(slots, 4 * index, np.int32(code if known >= covariates.context_size else none))
+    for index in range(first - MARGIN, low):
+        store(scratch.bases, MARGIN + index, np.uint8(NOT_ACGT))
+    for index in range(high, end + MARGIN):
+        store(scratch.bases, MARGIN + index, np.uint8(NOT_ACGT))
+    contexts, complement = scratch.contexts[first:end], np.uint8(3 if reverse else 0)
+    for index in range(len(contexts)):
+        contexts[index] = 0
+    for back in range(covariates.context_size - 1, -1, -1):
+        bases = scratch.bases[MARGIN + first + (back if reverse else -back) :]
+        for index in range(len(contexts)):
+            code, known = bases[index], contexts[index]
+            contexts[index] = np.uint16(
+                known << 2 | (code ^ complement) & 3 | (code & NOT_ACGT) << 8 | known & NO_CONTEXT
+            )
 
 
 @inline
-def context_slot(slots: np.ndarray, index: int) -> int:
-    return record.int32(slots, 4 * index)
+def context_slot(covariates: Covariates, scratch: Scratch, index: int) -> np.uint64:
+    return np.uint64(min(np.int64(scratch.contexts[np.uint64(index)]), 1 << 2 * covariates.context_size))
