@@ -5,6 +5,8 @@ import pytest
 from tests.reads.preprocess.support import SHREDDED, Read, lines, preprocess, write_bam
 from tests.support import run
 
+pytestmark = pytest.mark.kernels
+
 CONTIGS = {"z": 5000, "a": 5000, "unused": 10, "m": 5000}
 
 

@@ -18,6 +18,8 @@ from tests.reads.preprocess.support import (
 )
 from tests.support import run
 
+pytestmark = pytest.mark.kernels
+
 LENGTH = 50
 
 
