@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import subprocess
 
 import duckdb
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from seqmill.engine import Settings, open_engine
 from seqmill.errors import SeqmillError
 from seqmill.formats.reads.source import Source
+from seqmill.reads.stats.view import count_reads
 from tests.reads.stats.simulated import samtools, to_dataset
 
 CONTIGS = {"chr2": 3_000_000, "none": 1000, "chr10": 2_000_000, "HLA:1": 50_000}
@@ -163,3 +165,12 @@ def test_skipping_loses_no_read(folder, condition):
 def test_a_faulty_condition_is_refused_though_nothing_is_read(folder):
     with pytest.raises(SeqmillError, match="mapq"):
         read(folder / "a.parquet", "start < 0 AND mapq > 3")
+
+
+def test_the_process_can_fork_after_a_condition(folder):
+    """Spark starts Java this way."""
+    with open_engine() as engine:
+        assert count_reads(Source([folder / "a.parquet"], "duplicateRead"), engine) == len(
+            by_sql(folder, "duplicateRead")
+        )
+        assert subprocess.run(["true"], preexec_fn=lambda: None).returncode == 0

@@ -117,7 +117,9 @@ def ranges(file: pq.ParquetFile, unknown: Collection[str] = ()) -> list[Ranges]:
 @functools.lru_cache
 def _parsed(condition: str) -> Node:
     literal = f"SELECT ({condition}\n)".replace("'", "''")
-    match json.loads(where.connection().execute(f"SELECT json_serialize_sql('{literal}')").fetchall()[0][0]):
+    with where.connection() as database:
+        [(tree,)] = database.execute(f"SELECT json_serialize_sql('{literal}')").fetchall()
+    match json.loads(tree):
         case {"statements": [{"node": {"select_list": [node]}}]}:
             return node
     return {}

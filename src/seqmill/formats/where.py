@@ -1,8 +1,8 @@
 """`--where`: an SQL condition, evaluated by DuckDB on one batch at a time."""
 
 import re
-import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ import pyarrow as pa
 from seqmill.engine.arrays import numbers
 from seqmill.errors import SeqmillError
 
-_own = threading.local()
+# Not one for each thread: a forked child frees what other threads own, and DuckDB crashes on that.
+_idle: list[Any] = []
 
 
 def columns_named(condition: str, columns: Iterable[str]) -> list[str]:
@@ -30,21 +31,27 @@ class _Stream:
         return self._table.__arrow_c_stream__(requested_schema)
 
 
-def connection() -> Any:
-    """This thread's own."""
+@contextmanager
+def connection() -> Iterator[Any]:
+    """One that no other thread is using."""
     import duckdb
 
-    if not hasattr(_own, "connection"):
-        _own.connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-    return _own.connection
+    try:
+        borrowed = _idle.pop()
+    except IndexError:
+        borrowed = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+    yield borrowed
+    _idle.append(borrowed)
 
 
 def matches(condition: str, batch: pa.RecordBatch) -> np.ndarray:
     import duckdb
 
     try:
-        kept = connection().from_arrow(_Stream(batch)).project(f"({condition}\n)::BOOLEAN")
-        column = pa.RecordBatchReader.from_stream(kept).read_all().column(0).combine_chunks()
+        with connection() as database:
+            kept = database.from_arrow(_Stream(batch)).project(f"({condition}\n)::BOOLEAN")
+            column = pa.RecordBatchReader.from_stream(kept).read_all().column(0).combine_chunks()
+            del kept  # before another thread has the connection
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         raise SeqmillError(f"--where {condition}: {str(error).splitlines()[0]}") from None
     if len(column) != batch.num_rows:

@@ -3,7 +3,7 @@
 import itertools
 import subprocess
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, cast
@@ -121,13 +121,23 @@ def _read_split(path: str, header: Header, stretches: list[Stretch], batch_bytes
 
 
 class HtslibInput(Input):
-    def __init__(self, path: str, reference: StrPath | None, threads: int) -> None:
-        self.path = path
+    def __init__(self, path: str, reference: StrPath | None, threads: int, data: Iterable[bytes] | None = None) -> None:
+        """`data` is the contents, where they pass through our hands."""
+        self.path, self._data = path, data
         growth = 8 if storage.has_extension(path, ".cram") else 4 if storage.has_extension(path, ".gz") else 1
         self.estimated_bytes = UNKNOWN_SIZE if storage.is_pipe(path) else storage.info(path).size * growth
         self._read = partial(self._decode, reference, threads)
         self._stream = self._read(())
         self.header = next(self._stream)
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[str, int | None]]:
+        if self._data is None:
+            with storage.for_program(self.path) as opened:
+                yield opened
+        else:
+            with storage.fed(self._data) as pipe:
+                yield "-", pipe
 
     def _decode(self, reference: StrPath | None, threads: int, regions: Sequence[str]) -> Generator[Any, Any, None]:
         """Yields the header; then, sent the size of a batch, the records."""
@@ -137,7 +147,7 @@ class HtslibInput(Input):
         command += ["--use-index"] if regions else []
         cause = None
         with (
-            storage.for_program(self.path) as (name, stdin),
+            self._opened() as (name, stdin),
             htslib.running([*command, "--", name, *regions], self.path, stdin=stdin, stdout=subprocess.PIPE) as process,
         ):
             try:
