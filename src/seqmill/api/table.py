@@ -25,6 +25,7 @@ from seqmill.reads.stats.streaming import stream
 if TYPE_CHECKING:
     import pandas
     import polars
+    import pyspark.sql
 
 ROWS_SHOWN, WIDEST_CELL = 20, 40
 
@@ -83,6 +84,12 @@ class Table(ABC):
         import polars
 
         return polars.DataFrame(self.to_arrow())
+
+    def to_spark(self) -> "pyspark.sql.DataFrame":
+        """A DataFrame in the running Spark session, or in a new one."""
+        from seqmill.api.spark import to_spark
+
+        return to_spark(self)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """Lets DuckDB, Polars and the like take this as it is."""

@@ -2,7 +2,6 @@ import bz2
 import gzip
 import itertools
 import lzma
-import os
 import random
 import sys
 
@@ -217,7 +216,7 @@ MANY = reads(range(9000))
 def test_bad_text_is_refused_with_its_place(tmp_path, data, message):
     with pytest.raises(InputError, match=message):
         converted([saved(tmp_path / "in.fq", data)], tmp_path / "out.fq.gz", Settings(batch_bytes=50_000))
-    assert os.listdir(tmp_path) == ["in.fq"]
+    assert [path.name for path in tmp_path.iterdir()] == ["in.fq"]
 
 
 def test_damaged_text_is_read_or_refused_within_bounds(tmp_path):

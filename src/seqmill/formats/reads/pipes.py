@@ -3,20 +3,18 @@
 import io
 import os
 import re
-import shutil
 import sys
-import tempfile
-import threading
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 from seqmill.errors import InputError
 from seqmill.files import StrPath
-from seqmill.formats import bgzf
+from seqmill.formats import bgzf, storage
 from seqmill.formats.reads.input import Input
+from seqmill.formats.sam import lint
 
 ENOUGH = 2**12
 FASTX = re.compile(rb"(\xef\xbb\xbf)?\s*(>|@(?!(HD|SQ|RG|PG|CO)\t))|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd")
@@ -45,24 +43,6 @@ class _Replayed(io.RawIOBase):
         self._file.close()
 
 
-@dataclass(frozen=True)
-class _Relay:
-    """A second pipe, which goes by the name of the first in messages."""
-
-    path: str
-    name: str
-
-    def __fspath__(self) -> str:
-        return self.path
-
-    def __str__(self) -> str:
-        return self.name
-
-    def feed(self, source: _Replayed) -> None:
-        with source, suppress(BrokenPipeError, FileNotFoundError), Path(self.path).open("wb") as relay:
-            shutil.copyfileobj(source, relay)
-
-
 def open_pipe(path: str, reference: StrPath | None, threads: int) -> Input:
     pipe = _Replayed(path)
     start = pipe.start
@@ -79,10 +59,20 @@ def open_pipe(path: str, reference: StrPath | None, threads: int) -> Input:
         return FastxInput(path, io.BufferedReader(pipe))
     from seqmill.formats.reads.alignments import HtslibInput
 
-    with tempfile.TemporaryDirectory(prefix="seqmill-") as folder:  # needed only until htslib has opened it
-        relay = _Relay(f"{folder}/pipe", path)
-        os.mkfifo(relay)
-        threading.Thread(target=relay.feed, args=[pipe], daemon=True).start()
-        alignments = HtslibInput(cast(str, relay), reference, threads)
-    alignments.path = path
-    return alignments
+    return HtslibInput(path, reference, threads, _passed_on(path, pipe.start, pipe))
+
+
+def open_sam(path: str, reference: StrPath | None, threads: int) -> Input:
+    """Plain SAM is piped to htslib too, to be checked on its way."""
+    from seqmill.formats.reads.alignments import HtslibInput
+
+    file = storage.open_input(path)
+    start = file.read_at(ENOUGH, 0)
+    file.seek(0)
+    return HtslibInput(path, reference, threads, _passed_on(path, start, file) if lint.is_text(start) else None)
+
+
+def _passed_on(path: str, start: bytes, file: Any) -> Iterator[bytes]:
+    blocks = iter(partial(file.read, 2**18), b"")
+    with file:
+        yield from lint.checked(path, blocks) if lint.is_text(start) else blocks

@@ -126,9 +126,13 @@ def _open(path: str, reference: StrPath | None, threads: int) -> Input:
         from seqmill.formats.reads.fastx_input import FastxInput
 
         return FastxInput(path)
+    if storage.has_extension(path, ".sam"):
+        from seqmill.formats.reads.pipes import open_sam
+
+        return open_sam(path, reference, threads)
     from seqmill.formats.reads.alignments import BamInput, HtslibInput
 
-    if storage.has_extension(path, ".sam", ".sam.gz", ".cram"):
+    if storage.has_extension(path, ".sam.gz", ".cram"):
         return HtslibInput(path, reference, threads)
     if storage.has_extension(path, ".bam", ".ubam"):
         return BamInput(path)
