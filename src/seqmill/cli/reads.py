@@ -56,7 +56,7 @@ def preprocess(
     engine: "Engine",
 ) -> None:
     """Merge, sort, mark duplicates, realign and recalibrate, reading once and writing once."""
-    options = locals() | {"known_sites": known_sites or (), "quality_bins": _levels(quality_bins)}
+    options: dict[str, Any] = locals() | {"known_sites": known_sites or (), "quality_bins": _levels(quality_bins)}
 
     from seqmill.formats.reads.sink import Target
     from seqmill.formats.reads.source import Source

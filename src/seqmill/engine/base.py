@@ -17,7 +17,7 @@ MB = 2**20
 LEAST_MEMORY = 64 * MB
 LARGEST_BATCH = 16 * MB
 LARGEST_PARTITION = 256 * MB
-WORKING_BATCHES = 10  # what a task may hold at once, in batches
+WORKING_BATCHES = 14  # what a task holds at once, with what the allocators keep of it
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Engine(ABC):
         if settings.threads is not None and settings.threads < 1:
             raise SeqmillError("threads must be at least 1")
         self.threads = min(settings.threads or cores(), self.memory // (32 * MB))
-        self.batch_bytes = settings.batch_bytes or min(self.memory // (24 * self.threads), LARGEST_BATCH)
+        self.batch_bytes = settings.batch_bytes or min(self.memory // (32 * self.threads), LARGEST_BATCH)
 
     def split_bytes(self, total: int) -> int:
         """How much of `total` bytes in memory one task should take: enough tasks that no thread idles at the end."""

@@ -92,6 +92,7 @@ def next_block(file: BinaryIO, offset: int) -> int | None:
 def compress(data: bytes | memoryview, level: int = DEFAULT_LEVEL) -> Iterator[bytes]:
     for at in range(0, len(data), PAYLOAD_BYTES):
         payload = data[at : at + PAYLOAD_BYTES]
+        body: bytes | bytearray
         if level:
             body = deflate.deflate_compress(payload, LIBDEFLATE_LEVELS[level])
         else:

@@ -10,14 +10,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 from seqmill.jit.cache import KernelCache
 from seqmill.jit.memory import copy, load, prefetch, store
 
-__all__ = ["copy", "inline", "kernel", "load", "prefetch", "store"]
+__all__ = ["as_int", "copy", "inline", "kernel", "load", "prefetch", "store"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+as_int: Callable[[Any], int] = cast(Any, np.int64)  # in a kernel, `int` would leave a narrow or unsigned type as it is
 
 
 def kernel(function: Function) -> Function:

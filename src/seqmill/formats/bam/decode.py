@@ -12,7 +12,7 @@ from seqmill.formats.bam.record import Records
 from seqmill.formats.bam.tags import TagDecoder, text_values
 from seqmill.formats.reads import schema
 from seqmill.formats.sam.header import Header
-from seqmill.jit import copy, inline, kernel, load, store
+from seqmill.jit import as_int, copy, inline, kernel, load, store
 
 CIGAR_LETTERS = np.array(list(record.CIGAR_LETTERS.encode()), np.uint8)
 LONGEST_CIGAR_OP = 10  # nine digits and a letter
@@ -140,7 +140,7 @@ def write_cigar(data: np.ndarray, parts: record.Layout, text: np.ndarray, to: in
 def _write_cigars(records: Records, text: Texts) -> None:
     for row, at in enumerate(records.starts):
         parts = record.layout(records.data, at)
-        text.offsets[row + 1] = write_cigar(records.data, parts, text.data, np.int64(text.offsets[row]))
+        text.offsets[row + 1] = write_cigar(records.data, parts, text.data, as_int(text.offsets[row]))
 
 
 @kernel

@@ -17,7 +17,7 @@ from seqmill.formats.bgzf import CorruptError
 from seqmill.formats.reads import schema
 from seqmill.formats.sam.flags import UNMAPPED
 from seqmill.formats.sam.header import Header
-from seqmill.jit import copy, inline, kernel, load, store
+from seqmill.jit import as_int, copy, inline, kernel, load, store
 
 SOURCE_COLUMNS = [
     name for name in schema.COLUMNS if name not in {*schema.FLAG_COLUMNS, "end", "readGroupId", "readInFragment"}
@@ -67,8 +67,8 @@ def encode(batch: pa.RecordBatch, header: Header) -> Records:
         except KeyError as error:
             raise SeqmillError(f"a read's {name} is {error}, which the header lacks") from None
 
-    texts = (Texts.of(column(name)) for name in ("readName", "cigar", "sequence", "qualityScores"))
-    parts = _Variable(*texts, encode_tags(column("tags"), column("tagOrder")))
+    texts = [Texts.of(column(name)) for name in ("readName", "cigar", "sequence", "qualityScores")]
+    parts = _Variable._make([*texts, encode_tags(column("tags"), column("tagOrder"))])
     names, cigars, bases, _, tags = (int(part.offsets[-1] - part.offsets[0]) for part in parts)
     capacity = batch.num_rows * (record.NAME + 3 + LONG_CIGAR_BYTES) + names + 2 * cigars + bases * 3 // 2 + tags
     packed = Texts.empty(batch.num_rows, capacity)
@@ -91,8 +91,8 @@ def encode(batch: pa.RecordBatch, header: Header) -> Records:
 @inline
 def _bounds(text: Texts, row: int) -> tuple[int, int]:
     """Where a value starts and its size."""
-    first = np.int64(text.offsets[row])
-    return first, text.offsets[row + 1] - first  # type: ignore[return-value]
+    first = as_int(text.offsets[row])
+    return first, text.offsets[row + 1] - first
 
 
 @inline

@@ -104,7 +104,7 @@ def record_batches(blocks: Iterable[Block], contigs: int, batch_bytes: int) -> I
             rest, buffer = buffer[:filled], allocate(goal + bgzf.LARGEST_BLOCK)
             buffer[:filled] = rest
         first_block = offset if first_block is None else first_block
-        memoryview(buffer)[filled : filled + len(data)] = data
+        buffer.data[filled : filled + len(data)] = data
         filled += len(data)
         if filled >= goal:
             records, buffer = cut()

@@ -11,7 +11,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from seqmill.engine.arrays import Texts
-from seqmill.jit import copy, inline, kernel, load, prefetch, store
+from seqmill.jit import as_int, copy, inline, kernel, load, prefetch, store
 
 # Offsets of the fixed fields, counted from the size that precedes each record.
 CONTIG, START, NAME_SIZE, MAPQ, BIN, CIGAR_OPS, FLAGS, LENGTH = 4, 8, 12, 13, 14, 16, 18, 20
@@ -132,12 +132,12 @@ def look_ahead(records: Records, row: int) -> None:
 
 @inline
 def int32(data: np.ndarray, at: int) -> int:
-    return np.int64(load(data, at, np.int32))  # type: ignore[return-value]
+    return as_int(load(data, at, np.int32))
 
 
 @inline
 def uint16(data: np.ndarray, at: int) -> int:
-    return np.int64(load(data, at, np.uint16))  # type: ignore[return-value]
+    return as_int(load(data, at, np.uint16))
 
 
 @inline
@@ -192,8 +192,8 @@ def long_cigar_tag(data: np.ndarray, stored: Layout) -> int:
 @inline
 def cigar_op(data: np.ndarray, parts: Layout, index: int) -> tuple[int, int]:
     """Its kind and its length."""
-    op = np.int64(load(data, parts.cigar + 4 * index, np.uint32))
-    return op & 0xF, op >> 4  # type: ignore[return-value]
+    op = as_int(load(data, parts.cigar + 4 * index, np.uint32))
+    return op & 0xF, op >> 4
 
 
 @inline

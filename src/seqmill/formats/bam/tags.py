@@ -14,7 +14,7 @@ from seqmill.formats.bam import record
 from seqmill.formats.bam.record import Records
 from seqmill.formats.reads import tag_schema
 from seqmill.formats.reads.tag_schema import Plan
-from seqmill.jit import copy, inline, kernel, load, store
+from seqmill.jit import as_int, copy, inline, kernel, load, store
 
 ABSENT = -(2**40)
 COLON, SPACE = b": "
@@ -90,7 +90,7 @@ def _spell_orders(records: Records, text: Texts, orders: np.ndarray) -> int:
         record.look_ahead(records, row)
         parts = record.stored_layout(data, at)
         cigar_tag = record.long_cigar_tag(data, parts)
-        first = to = np.int64(text.offsets[runs])
+        first = to = as_int(text.offsets[runs])
         tag = _skip_long_cigar(data, parts.tags, cigar_tag)
         while tag < parts.end:
             kind = SHOWN_TYPES[load(data, tag + record.TAG_TYPE, np.uint8)]

@@ -54,19 +54,22 @@ def sample(reads: Reads, keys: Keys, job: Job) -> Sample:
 class Cuts(NamedTuple):
     """The first key and ordinal of each bucket after the first."""
 
+    order: Keys
     keys: np.ndarray
     ordinals: np.ndarray
 
     @classmethod
-    def of(cls, samples: Sequence[Sample], job: Job) -> "Cuts":
+    def of(cls, samples: Sequence[Sample], order: Keys, job: Job) -> "Cuts":
+        samples = [sample for sample in samples if sample.order == order]
         if not samples:
-            return cls(np.empty(0), np.empty(0))
+            return cls(order, np.empty(0), np.empty(0))
         keys, ordinals, sizes = map(np.concatenate, zip(*(sample[1:] for sample in samples), strict=True))
-        order = np.lexsort((ordinals, keys))
-        firsts = order[1:][np.diff(np.cumsum(sizes[order]) // job.batch_bytes) > 0]
-        return cls(keys[firsts], ordinals[firsts])
+        rows = np.lexsort((ordinals, keys))
+        firsts = rows[1:][np.diff(np.cumsum(sizes[rows]) // job.batch_bytes) > 0]
+        return cls(order, keys[firsts], ordinals[firsts])
 
-    def buckets(self, keys: np.ndarray, ordinals: np.ndarray) -> np.ndarray:
+    def buckets(self, reads: Reads) -> np.ndarray:
+        keys, ordinals = self.order(reads.records), reads.ordinals
         buckets = np.searchsorted(self.keys, keys)
         tied = np.flatnonzero(self.keys.take(buckets, mode="clip") == keys) if len(self.keys) else buckets[:0]
         lows = buckets[tied]

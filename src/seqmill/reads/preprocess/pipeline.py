@@ -23,6 +23,7 @@ from seqmill.reads.preprocess.realign.stage import Realignment
 from seqmill.reads.preprocess.recalibrate.apply import Requalifier
 from seqmill.reads.preprocess.recalibrate.report import read_report, report
 from seqmill.reads.preprocess.recalibrate.stage import Extents, build_table
+from seqmill.reads.preprocess.recalibrate.table import Table
 from seqmill.reads.preprocess.steps import Steps
 
 Finisher = Callable[[Records], Records]
@@ -37,60 +38,61 @@ def preprocess(source: Source, target: Target, steps: Steps, engine: Engine) -> 
     table = read_report(steps.apply_table) if steps.apply_table else None
     if steps.recalibrate and not header.read_groups:
         raise InputError(opened.paths[0], "has no @RG line, and recalibration counts errors by read group")
-    # Realignment moves reads, so sorted input is sorted again.
-    by_coordinate = steps.sort or (steps.realign and header.sort_order == "coordinate" and not steps.sort_by_name)
-    keys = order.by_coordinate if by_coordinate else order.by_name if steps.sort_by_name else None
+    keys, sorted_header = _output_order(steps, header)
     inputs = [path for path in (*opened.paths, source.reference, *steps.known_sites, steps.apply_table) if path]
 
     with ExitStack() as outputs:
         metrics, recal_table = (
-            path and outputs.enter_context(whole(path, inputs=inputs)) for path in (steps.metrics, steps.recal_table)
+            outputs.enter_context(whole(path, inputs=inputs)) if path else None
+            for path in (steps.metrics, steps.recal_table)
         )
         sink = outputs.enter_context(Sink(target, inputs, engine))
         variants = known.read_known(steps.known_sites, header, engine, sites=steps.recalibrate, indels=steps.realign)
 
         duplicates = Duplicates(job, steps, Libraries.of(header)) if steps.finds_duplicates else None
-        orders = [each for each in dict.fromkeys([keys, order.by_coordinate if steps.recalibrate else None]) if each]
+        orders = [each for each in {keys, order.by_coordinate if steps.recalibrate else None} if each]
         read = engine.exchange("read", partial(_read, job, orders, duplicates), opened.splits())
-        reads = Held((read[held.READS],))
-        cuts = {
-            each: Cuts.of([n for n in read.notes if isinstance(n, Sample) and n.order == each], job) for each in orders
-        }
-
+        reads, samples = Held((read[held.READS],)), [note for note in read.notes if isinstance(note, Sample)]
         if duplicates:
             reads, text = duplicates.find(engine, read, reads, [Path(path).name for path in opened.paths])
             if metrics:
-                Path(metrics).write_text(text)
-        if steps.realign:
-            assert reference
+                metrics.write_text(text)
+        if steps.realign and reference:
             reads = Realignment(job, reference).run(engine, reads, variants[known.INDELS])
-        ordered = None
-        if steps.recalibrate:
-            ordered, extents = _sort(engine, reads, order.by_coordinate, cuts, last_use=by_coordinate, measure=True)
-            table = build_table(engine, ordered, extents, variants[known.SITES], header, reference)
-            if recal_table:
-                Path(recal_table).write_text(report(table))
-        if keys and not (ordered and by_coordinate):
-            ordered = None  # free it first
-            ordered, _ = _sort(engine, reads, keys, cuts, last_use=True, measure=False)
 
-        finishers: list[Finisher] = []
-        if steps.changes_qualities:
-            strict = bool(steps.apply_table) and not steps.allow_missing_read_group
-            finishers.append(Requalifier.of(header, table, steps.quality_bins, steps.keep_original_qualities, strict))
-        if steps.add_md:
-            finishers.append(partial(md.with_md, reference=reference))
-        if keys and ordered:
-            header = (
-                header.with_sort_order("coordinate")
-                if by_coordinate
-                else header.with_sort_order("queryname", "natural")
-            )
+        # Counting errors needs the reads by coordinate. Where the output does too, one sort serves both.
+        ordered, serves_both = None, keys == order.by_coordinate
+        if steps.recalibrate:
+            cuts = Cuts.of(samples, order.by_coordinate, job)
+            ordered, extents = _sort(engine, reads, cuts, last_use=serves_both, measure=True)
+            table = build_table(engine, ordered, extents, variants[known.SITES], header, reference)
+            ordered = ordered if serves_both else None
+            if recal_table:
+                recal_table.write_text(report(table))
+        reader, partitions = reads.reader, reads.partitions(last_use=True)
+        if keys:
+            ordered = ordered or _sort(engine, reads, Cuts.of(samples, keys, job), last_use=True, measure=False)[0]
             reader, partitions = partial(order.in_order, keys), together(ordered, last_use=True)
-        else:
-            reader, partitions = reads.reader, reads.partitions(last_use=True)
-        header = header.with_program(steps.command)
-        sink.write("write", header, partial(_finish, reader, finishers, header), partitions)
+
+        header = sorted_header.with_program(steps.command)
+        finish = partial(_finish, reader, list(_finishers(steps, header, table, reference)), header)
+        sink.write("write", header, finish, partitions, opened.estimated_bytes)
+
+
+def _output_order(steps: Steps, header: Header) -> tuple[Keys | None, Header]:
+    if steps.sort_by_name:
+        return order.by_name, header.with_sort_order("queryname", "natural")
+    if steps.sort or (steps.realign and header.sort_order == "coordinate"):  # realignment moves reads
+        return order.by_coordinate, header.with_sort_order("coordinate")
+    return None, header
+
+
+def _finishers(steps: Steps, header: Header, table: Table | None, reference: Reference | None) -> Iterator[Finisher]:
+    if steps.changes_qualities:
+        strict = bool(steps.apply_table) and not steps.allow_missing_read_group
+        yield Requalifier.of(header, table, steps.quality_bins, steps.keep_original_qualities, strict)
+    if steps.add_md and reference:
+        yield partial(md.with_md, reference=reference)
 
 
 def _read(job: Job, orders: Sequence[Keys], duplicates: Duplicates | None, split: Split) -> Iterator[object]:
@@ -99,7 +101,7 @@ def _read(job: Job, orders: Sequence[Keys], duplicates: Duplicates | None, split
         reads = held.numbered(chunk.records(), split.number, number)
         if not reads.records.rows:
             continue
-        yield Packet.to(held.READS, held.bucket_of(reads.ordinals[0]), reads.batch())
+        yield Packet.to(held.READS, int(held.bucket_of(reads.ordinals)[0]), reads.batch())
         yield from (order.sample(reads, keys, job) for keys in orders)
         if duplicates and ends:
             yield from duplicates.describe(reads, ends)
@@ -107,19 +109,15 @@ def _read(job: Job, orders: Sequence[Keys], duplicates: Duplicates | None, split
         yield from ends.flush()
 
 
-def _sort(
-    engine: Engine, reads: Held, keys: Keys, cuts: dict[Keys, Cuts], last_use: bool, measure: bool
-) -> tuple[Channel, list[Extents]]:
-    sent = engine.exchange(
-        "sort", partial(_scatter, reads.reader, keys, cuts[keys], measure), reads.partitions(last_use)
-    )
+def _sort(engine: Engine, reads: Held, cuts: Cuts, last_use: bool, measure: bool) -> tuple[Channel, list[Extents]]:
+    sent = engine.exchange("sort", partial(_scatter, reads.reader, cuts, measure), reads.partitions(last_use))
     return sent[order.SORTED], sent.notes
 
 
-def _scatter(reader: Reader, keys: Keys, cuts: Cuts, measure: bool, partition: Partition) -> Iterator[object]:
+def _scatter(reader: Reader, cuts: Cuts, measure: bool, partition: Partition) -> Iterator[object]:
     extents = Extents.none(len(cuts.keys) + 1)
     for reads in reader(partition):
-        buckets = cuts.buckets(keys(reads.records), reads.ordinals)
+        buckets = cuts.buckets(reads)
         yield reads.scattered(order.SORTED, buckets)
         if measure:
             extents.add(reads.records, buckets)

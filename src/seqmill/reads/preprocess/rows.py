@@ -12,7 +12,7 @@ from seqmill.formats.bam.record import Records
 from seqmill.formats.bam.tags import text_values
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.sam.header import Header
-from seqmill.jit import inline, kernel, load
+from seqmill.jit import as_int, inline, kernel, load
 
 MIXERS = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
 SPAN = np.dtype([("first", "i8"), ("end", "i8")])  # of places, half-open
@@ -110,7 +110,7 @@ def _group(keys: np.ndarray, table: np.ndarray, firsts: np.ndarray) -> None:
         state = np.uint64(0)
         for column in range(keys.shape[1]):
             state = mix(state, keys[row, column], 0)
-        slot, same = np.int64(state >> np.uint64(1)), False
+        slot, same = as_int(state >> np.uint64(1)), False
         while not same:
             slot = (slot + 1) & (len(table) - 1)
             if table[slot] < 0:

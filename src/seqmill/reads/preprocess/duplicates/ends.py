@@ -9,7 +9,7 @@ from seqmill.formats.bam import record
 from seqmill.formats.bam.record import Records
 from seqmill.formats.sam import flags
 from seqmill.formats.sam.header import Header
-from seqmill.jit import inline, kernel, load
+from seqmill.jit import as_int, inline, kernel, load
 from seqmill.reads.preprocess.held import Reads
 from seqmill.reads.preprocess.rows import hash_bytes, name_keys, read_group_numbers
 
@@ -104,7 +104,7 @@ def _score(data: np.ndarray, parts: record.Layout) -> int:
     for at in range(parts.qualities, parts.tags if record.has_qualities(data, parts) else 0):
         quality = load(data, at, np.uint8)
         total = np.uint32(total + (quality if quality >= LOWEST_COUNTED_QUALITY else 0))
-    return min(np.int64(total), HIGHEST_SCORE)  # type: ignore[return-value]
+    return min(as_int(total), HIGHEST_SCORE)
 
 
 @inline

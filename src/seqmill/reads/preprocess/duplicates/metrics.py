@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -95,7 +95,12 @@ def _histograms(yields: dict[float, float], sets: Counter[tuple[int, int]]) -> I
         other[size - near] += count
         if near:
             optical[near + 1] += count
-    named = {"CoverageMult": yields, "all_sets": every, "optical_sets": optical, "non_optical_sets": other}
+    named: dict[str, Mapping[float, float]] = {
+        "CoverageMult": yields,
+        "all_sets": every,
+        "optical_sets": optical,
+        "non_optical_sets": other,
+    }
     if columns := {name: column for name, column in named.items() if column}:
         yield "## HISTOGRAM\tjava.lang.Double"
         yield "\t".join(["BIN" if yields else "set_size", *columns])

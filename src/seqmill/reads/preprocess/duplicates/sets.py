@@ -3,7 +3,7 @@
 import numpy as np
 
 from seqmill.formats.sam import flags
-from seqmill.jit import inline, kernel
+from seqmill.jit import as_int, inline, kernel
 from seqmill.reads.preprocess.duplicates.ends import NO_TILE
 from seqmill.reads.preprocess.rows import first_equal
 
@@ -93,7 +93,7 @@ def _templates(ends: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndar
 
 @inline
 def _file_order(end: np.void) -> tuple[int, int, int]:
-    return end["end"] >> 34, np.int64(end["start"]) << 1 | end["end"] & 1, end["ordinal"]  # type: ignore[return-value]
+    return end["end"] >> 34, as_int(end["start"]) << 1 | end["end"] & 1, end["ordinal"]
 
 
 @kernel

@@ -96,9 +96,9 @@ def _with_known(
     firsts = alleles.offsets[:-1].astype(np.int64) + 1 + len(own.bases)
     rows = np.argsort(np.append(windows, own_windows), kind="stable")
     columns = (np.append(*pair)[rows] for pair in zip((offsets, numbers(known["change"]), firsts), own, strict=False))
-    return Indels(*columns, np.append(own.bases, record.BASE_CODES[alleles.data])), np.append(windows, own_windows)[
-        rows
-    ]
+    return Indels._make([*columns, np.append(own.bases, record.BASE_CODES[alleles.data])]), np.append(
+        windows, own_windows
+    )[rows]
 
 
 def _rewritten(reads: Reads, shifts: np.ndarray, placements: Placements, reference: Reference) -> Reads:
@@ -129,7 +129,7 @@ def _measure(records: Records, windows: Windows, window_of: np.ndarray, tried: T
                 own.offsets[row], own.firsts[row] = here, to
                 own.changes[row] = length if kind == record.INSERTION else -length
                 indels, closed = indels + 1, False
-            closed |= aligned and own.firsts[row] > first
+            closed |= aligned == 1 and own.firsts[row] > first
             for step in range(length if aligned or kind == record.INSERTION else 0):
                 base, quality = record.base(data, parts, index + step), data[parts.qualities + index + step]
                 tried.bases[to], tried.qualities[to] = base, quality

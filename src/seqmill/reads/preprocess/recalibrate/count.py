@@ -43,8 +43,8 @@ class _Cursor(NamedTuple):
     """The start of one of a CIGAR's operations."""
 
     op: int
-    index: int  # in the read
-    offset: int  # on the reference, from the read's start
+    in_read: int
+    on_reference: int  # from the read's start
 
 
 def is_counted(records: Records) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from seqmill.formats.bam import record
 from seqmill.formats.bam.record import Records
 from seqmill.formats.sam import flags
-from seqmill.jit import inline, load, store
+from seqmill.jit import as_int, inline, load, store
 
 LOWEST_QUALITY = 6  # any below is neither counted nor changed
 QUALITIES = record.HIGHEST_QUALITY + 1
@@ -124,4 +124,4 @@ def write_contexts(
 
 @inline
 def context_slot(covariates: Covariates, scratch: Scratch, index: int) -> np.uint64:
-    return np.uint64(min(np.int64(scratch.contexts[np.uint64(index)]), 1 << 2 * covariates.context_size))
+    return np.uint64(min(as_int(scratch.contexts[np.uint64(index)]), 1 << 2 * covariates.context_size))

@@ -40,7 +40,7 @@ def report(table: Table) -> str:
     bases, names = np.zeros(QUALITIES, np.int64), table.covariates.names()
     for name, group in sorted(table.groups.items()):
         totals.append((name, MISMATCHES, empirical_quality(group.total, group.reported), group.reported, *group.total))
-        for quality in np.flatnonzero(group.by_quality[:, OBSERVATIONS]):
+        for quality in np.flatnonzero(group.by_quality[:, OBSERVATIONS]).tolist():
             counts, cells = group.by_quality[quality], group.by_slot[quality]
             empirical, empiricals = empirical_quality(counts, quality), empirical_quality(cells, quality)
             bases[empirical] += counts[OBSERVATIONS]
