@@ -111,6 +111,9 @@ def _defaults(settings: Settings, master: str) -> dict[str, str]:
     if not is_local(master):
         return DEFAULTS
     addresses = dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), LOOPBACK)
+    if "SPARK_LOCAL_IP" not in os.environ:  # under spark-submit it is too late to set, and the UI heeds nothing else
+        print(f"seqmill: for Spark's UI on loopback, run spark-submit with SPARK_LOCAL_IP={LOOPBACK}", file=sys.stderr)
+        addresses["spark.ui.enabled"] = "false"
     return DEFAULTS | ON_ONE_MACHINE | addresses | {"spark.local.dir": str(settings.tmp_dir or tempfile.gettempdir())}
 
 
