@@ -10,7 +10,12 @@ from contextlib import contextmanager
 
 import pytest
 import requests
+import yaml
 from playwright.sync_api import sync_playwright
+
+MARKUP = "<img src=x id=injected><b>bold</b> & more"
+ODD_ID = "a/../b?c=<i>#%20'"
+ORPHAN = "orphan"  # and a digit: these have a homolog only in the search `later`
 
 _QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 _QUIET_BROWSER += ["--disable-component-update", "--disable-sync"]
@@ -47,6 +52,11 @@ class Server:
 
     def wait(self, task, state):
         return until(lambda: (now := self.get(f"tasks/{task['task']}"))["state"] == state and now, task["title"])
+
+
+def configure(project, **sections):
+    path = project / "config/config.yaml"
+    path.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | sections))
 
 
 def until(condition, what="", seconds=90):

@@ -29,7 +29,7 @@ def section(windows: Mapping[str, Path], order: Sequence[str]) -> Section | None
     if not depths:
         return None
     means = barred("Depth", {sample: depth.mean for sample, depth in depths.items()}, _times, "Mean over all contigs")
-    curves = sample_lines({s: depth.at_least for s, depth in depths.items()}, order, "%{y:.1%} at %{x:.3~r}× or more")
+    curves = sample_lines({s: depth.at_least for s, depth in depths.items()}, order, "%{y:.1%} at %{x:.3~r}x or more")
     layout = axes("Mean depth of a window", "Share of the genome", {"rangemode": "tozero"}, {"tickformat": ".0%"})
     return Section(
         "Coverage", [_along(depths, order), Chart("Covered at least so deeply", curves, layout)], by_sample=[means]
@@ -37,7 +37,7 @@ def section(windows: Mapping[str, Path], order: Sequence[str]) -> Section | None
 
 
 def _times(depth: float) -> str:
-    return f"{depth:,.1f}×" if depth >= 1 else f"{depth:.2g}×"
+    return f"{depth:,.1f}x" if depth >= 1 else f"{depth:.2g}x"
 
 
 def _depth(path: Path) -> Depth:
@@ -86,7 +86,7 @@ def _along(depths: Mapping[str, Depth], order: Sequence[str]) -> Chart:
     borders = [border | {"x0": edge, "x1": edge} for edge in edges[1:-1].tolist()]
     note = f"{len(depths) - len(alike)} more, with other contigs, are not drawn." if len(alike) < len(depths) else ""
     if len(order) <= FEW:
-        lines = sample_lines({sample: (centres, depth.along) for sample, depth in alike.items()}, order, "%{y:.3~r}×")
+        lines = sample_lines({sample: (centres, depth.along) for sample, depth in alike.items()}, order, "%{y:.3~r}x")
         return Chart(
             "Along the genome", lines, axes(title, "Mean depth", genome, {"rangemode": "tozero"}, shapes=borders), note
         )
@@ -98,8 +98,8 @@ def _along(depths: Mapping[str, Depth], order: Sequence[str]) -> Chart:
         "zmin": 0,
         "zmax": 2,
         "colorscale": [[0, "#2a6fb0"], [0.5, "#f7f7f7"], [1, "#c0404b"]],
-        "colorbar": {"thickness": 10, "outlinewidth": 0, "ticksuffix": "×"},
-        "hovertemplate": "<b>%{y}</b><br>%{z}× its mean<extra></extra>",
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "ticksuffix": "x"},
+        "hovertemplate": "<b>%{y}</b><br>%{z}x its mean<extra></extra>",
     }
     samples = {
         "type": "category",

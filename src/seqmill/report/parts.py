@@ -15,7 +15,7 @@ Curve = tuple[Sequence[float] | np.ndarray, Sequence[float] | np.ndarray]
 
 FEW = len(PALETTE)  # so many samples get a colour each, and a legend
 GREY = "#b4bfcb"
-_LONGEST_LABEL = 34
+_LONGEST_LABEL = 40
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def sample_lines(curves: Mapping[str, Curve], order: Sequence[str], hover: str, 
 def ranking(title: str, counts: Sequence[tuple[str, int]], unit: str, note: str = "") -> Chart:
     """Bars that lie on their side, the first on top."""
     names = [name for name, _ in counts]
-    short = [name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…" for name in names]
+    short = [name if len(name) <= _LONGEST_LABEL else f"{name[:20]}…{name[21 - _LONGEST_LABEL :]}" for name in names]
     bars = {
         "type": "bar",
         "orientation": "h",

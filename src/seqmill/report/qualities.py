@@ -48,7 +48,7 @@ def _distribution(histograms: np.ndarray) -> Chart:
         }
         for name, colour, counts in zip(("Before", "After"), (GREY, PALETTE[0]), histograms, strict=True)
     ]
-    note = "The bases that recalibration counted, in all samples. After: before the small shifts by context and cycle."
+    note = "Counted bases of all samples, without the small shifts by context and cycle."
     layout = axes("Base quality", "Share of bases", yaxis={"tickformat": ".0%"})
     return Chart("Before and after recalibration", bars, layout, note)
 

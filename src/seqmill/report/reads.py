@@ -8,7 +8,7 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from seqmill.report import text
-from seqmill.report.parts import GREY, Chart, Column, Section, axes, barred, label, ratio, shares
+from seqmill.report.parts import FEW, GREY, Chart, Column, Section, axes, barred, label, ratio, shares
 from seqmill.report.text import PALETTE
 
 _MOST_NAMED_BARS = 50
@@ -37,7 +37,8 @@ def section(flagstats: Mapping[str, Path], metrics: Mapping[str, Path]) -> Secti
     ]
     total = sum(counts["primary"] for counts in flags.values())
     headlines = {"reads": text.count(total)} if flags else {}
-    return Section("Reads", [_fates(flags)] if flags else [], by_sample=columns, headlines=headlines)
+    charts = [draw(counts) for draw, counts in ((_fates, flags), (_rates, marked)) if counts]
+    return Section("Reads", charts, by_sample=columns, headlines=headlines)
 
 
 def _fates(flags: Mapping[str, Counter[str]]) -> Chart:
@@ -46,15 +47,31 @@ def _fates(flags: Mapping[str, Counter[str]]) -> Chart:
         "Duplicate": (PALETTE[1], [c["primary duplicates"] for c in flags.values()]),
         "Unmapped": (GREY, [c["primary"] - c["primary mapped"] for c in flags.values()]),
     }
-    names, hover = list(map(label, flags)), "<b>%{x}</b><br>%{y:,} reads"
+    return _stacked("Reads", list(flags), kinds, ",", "~s")
+
+
+def _rates(marked: Mapping[str, Counter[str]]) -> Chart:
+    kinds = {
+        "From the library": (
+            PALETTE[1],
+            [ratio(c["duplicates"] - c["optical"], c["examined"]) for c in marked.values()],
+        ),
+        "Optical": ("#eab68e", [ratio(c["optical"], c["examined"]) for c in marked.values()]),
+    }
+    return _stacked("Duplicate rate", list(marked), kinds, ".1%", ".1~%")
+
+
+def _stacked(title: str, samples: list[str], kinds: Mapping[str, tuple[str, list]], exact: str, ticks: str) -> Chart:
+    names, hover = list(map(label, samples)), f"<b>%{{x}}</b><br>%{{y:{exact}}}"
     bars = [
-        {"type": "bar", "name": kind, "x": names, "y": counts, "marker": {"color": colour}, "hovertemplate": hover}
-        for kind, (colour, counts) in kinds.items()
+        {"type": "bar", "name": kind, "x": names, "y": values, "marker": {"color": colour}, "hovertemplate": hover}
+        for kind, (colour, values) in kinds.items()
     ]
-    spare = max(0, 12 - len(flags)) / 2  # or a lone bar would fill the page
-    samples = {"type": "category", "showticklabels": len(flags) <= _MOST_NAMED_BARS, "showgrid": False}
-    samples["range"] = [-0.6 - spare, len(flags) - 0.4 + spare]
-    return Chart("Reads by sample", bars, axes("", "Reads", samples, barmode="stack", showlegend=True), wide=True)
+    spare = max(0, 5 - len(samples)) / 2  # or a lone bar would fill the chart
+    across = {"type": "category", "showticklabels": len(samples) <= _MOST_NAMED_BARS, "showgrid": False}
+    across["range"] = [-0.6 - spare, len(samples) - 0.4 + spare]
+    layout = axes("", "", across, {"tickformat": ticks}, barmode="stack")
+    return Chart(f"{title} by sample", bars, layout, wide=len(samples) > FEW)
 
 
 def _flagstat(path: Path) -> Counter[str]:

@@ -11,7 +11,8 @@ from seqmill.search import tables
 
 _TOP = 12
 _RATES = """
-    select search, count(), count(distinct query_id), count(distinct query_id) filter (evalue < $good) from hits group by 1
+    select search, count(), count(distinct query_id), count(distinct query_id) filter (evalue < $good)
+    from hits group by 1
     union all select search, count(), count(distinct query_id), count(distinct query_id) filter (i_evalue <= $domain)
     from domains group by 1"""
 _DOMAINS = f"""

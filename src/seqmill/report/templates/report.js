@@ -14,11 +14,14 @@ const template = {
 };
 const options = { responsive: true, displaylogo: false, modeBarButtons: [["resetScale2d", "toImage"]] };
 const charts = [...document.querySelectorAll(".chart")];
-for (const chart of charts) {
-  const { traces, layout } = JSON.parse(chart.nextElementSibling.textContent);
-  chart.usual = traces.map(({ opacity, line }) => ({ opacity, ...line }));
-  Plotly.newPlot(chart, traces, { template, ...layout }, options);
-}
+const drawn = (async () => {
+  for (const chart of charts) {
+    await new Promise((resume) => setTimeout(resume)); // the top of the page can be read meanwhile
+    const { traces, layout } = JSON.parse(chart.nextElementSibling.textContent);
+    chart.usual = traces.map(({ opacity, line }) => ({ opacity, ...line }));
+    await Plotly.newPlot(chart, traces, { template, ...layout }, options);
+  }
+})();
 
 const names = new Intl.Collator(undefined, { numeric: true });
 for (const heading of document.querySelectorAll("[data-sortable] thead th")) {
@@ -34,9 +37,10 @@ for (const heading of document.querySelectorAll("[data-sortable] thead th")) {
   };
 }
 
-document.querySelector("#find")?.addEventListener("input", ({ target }) => {
+document.querySelector("#find")?.addEventListener("input", async ({ target }) => {
   const wanted = target.value.trim().toLowerCase(), isFound = (name) => name.toLowerCase().includes(wanted);
   for (const row of document.querySelectorAll("#samples tbody tr")) row.hidden = !isFound(row.cells[0].textContent);
+  await drawn;
   for (const chart of charts.filter(({ data }) => data[0]?.meta)) {
     const looks = chart.data.map(({ meta, showlegend }, index) => {
       const usual = chart.usual[index];

@@ -1,0 +1,157 @@
+"""A user's work, in Chromium."""
+
+import re
+from contextlib import contextmanager
+
+import pytest
+from Bio import SeqIO
+from playwright.sync_api import expect
+
+from tests.support import seqmill
+from tests.web.workbench import MARKUP, ODD_ID, chromium, serving, until
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@contextmanager
+def visiting(browser, server):
+    """A page that must raise no error, and ask for nothing but from the server."""
+    faults = []
+    with browser.new_context(viewport={"width": 1300, "height": 900}) as context:
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith((server.base, "data:")) or faults.append(request.url))
+        page.goto(server.address)
+        yield page
+    assert faults == []
+
+
+def open_sequence(page, id):
+    page.get_by_role("link", name="Sequences").click()
+    page.get_by_role("searchbox").fill(id)
+    page.keyboard.press("Enter")
+    expect(page.locator("#found")).to_have_text("1 sequence")
+    page.get_by_role("link", name=id, exact=True).click()
+    page.wait_for_load_state()
+
+
+def test_find_blast_correct_rerun_and_export(browser, project):
+    with serving(project) as server, visiting(browser, server) as page:
+        page.get_by_placeholder("Your name").fill("Ana")
+        open_sequence(page, "orphan5")
+        expect(page.locator(".title .badge")).to_have_text("no homolog")
+        page.get_by_label("Search to run").select_option("later")
+        page.get_by_role("button", name="Run search").click()
+        expect(page.locator("h1")).to_have_text("orphan5 Novel enzyme 5")
+        expect(page.locator("#hits")).to_contain_text("NEW5")
+        page.wait_for_load_state()
+
+        page.get_by_label("Name", exact=True).fill("Cellulase A")
+        page.get_by_label("Tags").fill("secreted, to clone")
+        page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.locator("#history")).to_contain_text("Ana")
+        server.correct("gene1.1", reviewed=True)
+
+        seqmill("run", "-d", project, "--delete-all-output")
+        assert server.ids() == []
+        known = project / "inputs/known_proteins.fa"
+        known.write_text(known.read_text().replace("Receptor kinase", "Renamed"))
+        seqmill("run", "-d", project, "--forceall")
+        assert server.get("sequence", id="gene1.2")["name"] == "Renamed [Exemplum primum]"
+        assert server.get("sequence", id="gene1.1")["name"] == "Receptor kinase [Exemplum primum]"
+
+        page.get_by_role("link", name="Sequences").click()
+        page.get_by_role("link", name="to clone").click()
+        expect(page.locator("#found")).to_have_text("1 sequence")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="FASTA").click()
+        (record,) = SeqIO.parse(download.value.path(), "fasta")
+        assert record.description == "orphan5 Cellulase A [best_homolog=NEW5] [tags=secreted,to clone]"
+        assert record.seq == SeqIO.to_dict(SeqIO.parse(project / "inputs/proteins.fa", "fasta"))["orphan5"].seq
+
+        page.get_by_role("link", name="History").click()
+        page.get_by_role("row").filter(has_text="Cellulase A").get_by_role("button", name="Undo").click()
+        expect(page.locator("table")).to_contain_text("Undid change 1")
+        assert server.get("sequence", id="orphan5")["name"] == "Novel enzyme 5"
+
+        page.get_by_role("link", name="Report").click()
+        expect(page.locator("#stages")).to_contain_text("search_chunk")
+        expect(page.locator("#searches .main-svg").first).to_be_visible()
+    seqmill("run", "-d", project, "--report", project / "snakemake.html")
+    assert "report.html" in (project / "snakemake.html").read_text()
+
+
+def test_the_second_of_two_editors_is_told_and_loses_nothing(browser, server):
+    with visiting(browser, server) as page:
+        open_sequence(page, "gene16.1")
+        server.correct("gene16.1", name="Theirs", rating=2, author="Ben")
+        page.get_by_label("Name", exact=True).fill("Mine")
+        page.keyboard.press("Enter")
+        expect(page.locator("#conflict")).to_contain_text("Ben set name to “Theirs”, rating to 2")
+        assert server.get("sequence", id="gene16.1")["name"] == "Theirs"
+        page.get_by_role("button", name="Save mine anyway").click()
+        expect(page.locator("h1")).to_have_text("gene16.1 Mine")
+        expect(page.get_by_label("Rating")).to_have_value("2")
+
+
+def test_markup_stays_text_and_ticked_sequences_are_aligned(browser, server):
+    server.correct(ODD_ID, name=MARKUP, tags=[MARKUP], author=MARKUP)
+    with visiting(browser, server) as page:
+        open_sequence(page, ODD_ID)
+        expect(page.get_by_label("Description")).to_have_value(MARKUP)
+        assert page.locator("#injected").count() == 0
+        for address in ("history", "sequences"):
+            page.goto(f"{server.base}/{address}")  # with no token, and outside the cookie's path
+            expect(page.locator("main")).to_contain_text(MARKUP)
+            assert page.locator("#injected").count() == 0
+        page.wait_for_load_state()
+        for id in (ODD_ID, "gene4.1"):
+            page.get_by_label(f"Select {id}").check()
+        page.get_by_role("button", name="Align").click()
+        expect(page.locator("#alignment .letters a")).to_have_text(["gene4.1", ODD_ID])
+
+
+def test_open_a_region(browser, server):
+    with visiting(browser, server) as page:
+        page.get_by_role("link", name="Reads").click()
+        box = page.locator("input.igv-search-input")
+        expect(box).to_have_value(re.compile("chr1:"))
+        page.wait_for_function("() => document.querySelector('#igv').browser")
+        box.fill("chr2:3,001-3,200")
+        box.press("Enter")
+        expect(page).to_have_url(re.compile("region=chr2%3A3001-3200"))
+
+        drawn = """() => Object.fromEntries(document.querySelector("#igv").browser.trackViews.map(({ track, viewports }) => {
+            const { chr, features } = viewports[0].featureCache ?? {};
+            return [track.name, chr === "chr2" && (features.allAlignments?.() ?? features).length];
+        }))"""
+        until(lambda: all(page.evaluate(drawn).get(f"liver{track}") for track in ("", ": coverage", ": mismatches")))
+        reads, popup = page.locator(".igv-viewport").last, page.locator(".igv-ui-popover", has_text="Read Name")
+        for x in range(200, 1000, 70):
+            reads.click(position={"x": x, "y": 9}, delay=20)
+            page.wait_for_timeout(600)  # igv.js waits to see whether it is a double click
+            if popup.count():
+                break
+        expect(popup).to_contain_text(MARKUP)
+        assert page.locator("#injected").count() == 0
+
+        page.get_by_role("button", name="Pileup of this region").click()
+        expect(page.locator("h1")).to_have_text("Pileup of liver at chr2:3001-3200")
+        expect(page.locator("#pileup tr").nth(1)).to_contain_text("3,001")
+
+
+def test_find_a_biosample(browser, server):
+    with visiting(browser, server) as page:
+        page.get_by_role("link", name="BioSamples").click()
+        page.get_by_role("searchbox").fill("soil")
+        page.keyboard.press("Enter")
+        expect(page.locator("thead")).to_contain_text("Found in")
+        page.locator("tbody a").first.click()
+        expect(page.locator("#attributes")).to_contain_text("soil")

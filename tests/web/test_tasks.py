@@ -1,0 +1,75 @@
+"""Tasks that are answered at once."""
+
+import csv
+import io
+
+import pytest
+from Bio import SeqIO
+
+from tests.support import run
+
+
+def selection(finished, ids, path):
+    SeqIO.write([row for row in SeqIO.parse(finished / "inputs/proteins.fa", "fasta") if row.id in ids], path, "fasta")
+    return path
+
+
+def test_a_search_gives_blasts_hits_and_annotates_all_but_reviewed_records(server, finished, tmp_path):
+    ids = ["orphan1", "orphan2", "orphan3"]
+    server.correct("orphan2", reviewed=True)
+    server.correct("orphan3", name="Mine")
+    task = server.start(kind="search", search="later", ids=ids)
+    assert task["state"] == "done"
+
+    run("makeblastdb", "-dbtype", "prot", "-in", finished / "inputs/later.fa", "-out", tmp_path / "db")
+    query, columns = selection(finished, ids, tmp_path / "q.fa"), "6 qaccver saccver evalue bitscore"
+    blast = run("blastp", "-db", tmp_path / "db", "-query", query, "-evalue", "1e-6", "-outfmt", columns).stdout
+    expected = [(q, s, float(evalue), float(bits)) for q, s, evalue, bits in map(str.split, blast.splitlines())]
+    rows = csv.DictReader(io.StringIO(server.send("GET", f"api/tasks/{task['task']}/download").text), delimiter="\t")
+    assert [(r["query_id"], r["subject_id"], float(r["evalue"]), float(r["bitscore"])) for r in rows] == expected
+
+    shown = [server.get("sequence", id=id) for id in ids]
+    assert [(row["name"], row["best_homolog"], row["label"]) for row in shown] == [
+        ("Novel enzyme 1", "NEW1", "good"),
+        (None, None, "no_homolog"),
+        ("Mine", "NEW3", "good"),
+    ]
+    assert [(hit["subject_id"], hit["task"]) for hit in shown[1]["hits"]] == [("NEW2", task["task"])]
+    assert server.correct("orphan2", reviewed=False)["name"] == "Novel enzyme 2"
+
+
+def test_hmmscan_again_replaces_the_workflows_domains_with_the_same(server):
+    before = server.get("sequence", id="gene5.1")
+    task = server.start(kind="search", search="domains", filter={"group": "gene5"})
+    after = server.get("sequence", id="gene5.1")
+    assert after["domain_hits"] == [domain | {"task": task["task"]} for domain in before["domain_hits"]] != []
+    assert (after["hits"], after["name"], after["domains"]) == (before["hits"], before["name"], ["Kinase_like", "HTH"])
+
+
+def test_an_alignment_is_maffts(server, finished, tmp_path):
+    ids = ["gene1.1", "gene3.1", "gene6.1"]
+    task = server.start(kind="align", ids=ids)
+    ours = server.send("GET", f"api/tasks/{task['task']}/download").text
+    theirs = run("mafft", "--anysymbol", "--auto", selection(finished, ids, tmp_path / "q.fa")).stdout
+    assert (
+        len({tuple((row.id, row.seq) for row in SeqIO.parse(io.StringIO(text), "fasta")) for text in (ours, theirs)})
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "status", "cause"),
+    [
+        ({"kind": "search", "search": "inputs/later.fa", "ids": ["orphan0"]}, 400, "no search called"),
+        ({"kind": "search", "search": "later", "ids": ["orphan0"], "options": "-remote"}, 400, "options"),
+        ({"kind": "search", "search": "later", "ids": ["orphan0"], "database": "nr"}, 400, "database"),
+        ({"kind": "search", "search": "later"}, 400, "either ids or a filter"),
+        ({"kind": "search", "search": "later", "ids": []}, 400, "no sequence is selected"),
+        ({"kind": "search", "search": "later", "ids": ["orphan0", "x"]}, 404, "called 'x'"),
+        ({"kind": "align", "ids": ["orphan0"]}, 400, "two sequences"),
+        ({"kind": "pileup", "samples": ["../search/hits"], "region": "chr1"}, 404, "no sample"),
+        ({"kind": "shell"}, 400, "'search', 'align', 'pileup'"),
+    ],
+)
+def test_only_what_is_configured_can_be_asked_for(server, asked, status, cause):
+    assert cause in server.post("tasks", status, **asked)["error"]
