@@ -1,7 +1,6 @@
-from seqmill.reads.plugins import run_plugin
-
 from seqmill.formats.reads.source import Source
 from seqmill.project.job import current_job
+from seqmill.reads.plugins import run_plugin
 
 with current_job() as job, job.open_engine() as engine:
     plugin = job.params.plugin

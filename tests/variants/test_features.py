@@ -66,11 +66,16 @@ def test_intervals_as_people_save_them(tmp_path, text):
     assert rows == [("chr1", 0, 10, "a"), ("chr2", 5, 9, None)]
 
 
+def test_an_interval_is_not_taken_for_titles(stored):
+    assert [row[:4] for row in stored("a.bed", "chr1 1 2 start end\n")] == [("chr1", 1, 2, "start")]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
         ("a.bed", "chr1\t1\t2\n\nchr1\t9\t2\n", "line 3: the interval ends before it starts"),
         ("a.bed", "#x\nchr1\t1\t2\nchr1\t1e+05\t200000\n", "line 3: the start is not a whole number"),
+        ("a.bed", "#x\rchr1\t1\t2\ta\rchr1\t5\t6\tb\r", "line 1: a line ends in a carriage return alone"),
         ("a.bed", "chr1:1-2\n", "line 1: expected a contig, a start and an end"),
         ("a.gff", 'chr1\ts\tgene\t1\t2\t.\t+\t.\tgene_id "a";\n', "line 1: an attribute is not key=value"),
         ("a.gff", "#\nchr1\ts\tgene\t0\t2\t.\t+\t.\tID=a\n", "line 2: the start must be at least 1"),

@@ -24,6 +24,7 @@ LONGEST_LINE = 2**29
 COMPRESSION_RATIO = 8  # a guess, for planning
 UNKNOWN_SIZE = 2**34
 NEWLINE = ord("\n")
+BARE_RETURN = r"a line ends in a carriage return alone; mend the file with tr '\r' '\n'"
 
 Piece = Callable[[], Iterator["Lines"]]  # a picklable share of a file, which a task reads
 Decoder = Callable[[bytes, Iterator[bytes]], Iterator[bytes] | None]  # text from a binary file's first and other blocks
@@ -53,6 +54,8 @@ class Lines:
 def _batches(path: str, blocks: Iterable[bytes | memoryview], size: int, before: int, earlier: Any) -> Iterator[Lines]:
     def lines(data: bytes) -> Lines:
         found = Lines(path, data.replace(b"\r\n", b"\n") if b"\r" in data else data, before, earlier)
+        if b"\r" in found.data:
+            raise found.error_at(found.data.index(b"\r"), BARE_RETURN)
         try:
             data.isascii() or data.decode()
         except UnicodeDecodeError as error:
@@ -183,6 +186,8 @@ class TextFile:
                 raise InputError(self.path, f"has a header or a line over the limit of {LONGEST_LINE >> 20} MB")
             while b"\n" in block and (end := data.find(b"\n", self._header_bytes) + 1):
                 line = bytes(data[self._header_bytes : end]).rstrip(b"\r\n")
+                if b"\r" in line:
+                    raise InputError(self.path, BARE_RETURN, f"line {len(self.header) + 1}")
                 if not is_header(line):
                     self._rest = bytes(data[self._header_bytes :])
                     return

@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from seqmill.engine import Bucket, Engine, Exchange, Packet, Partition, together
 from seqmill.engine.arrays import Texts, unpack
+from seqmill.engine.packet import coalesced
 from seqmill.errors import InputError
 from seqmill.files import StrPath, whole
 from seqmill.formats.reads.source import Source, Split
@@ -158,13 +159,4 @@ def _write(plan: _Plan, write: Callable[[int, Iterable[Counted]], None], partiti
 
 
 def _rows(bucket: Bucket, channel: str, kind: np.dtype) -> Iterator[np.ndarray]:
-    """A bucket's many small batches, joined into arrays that are worth a call to a kernel."""
-    waiting, rows = [], 0
-    for batch in bucket.batches(channel):
-        waiting.append(batch)
-        rows += batch.num_rows
-        if rows >= STEP:
-            yield unpack(pa.concat_batches(waiting), kind)
-            waiting, rows = [], 0
-    if waiting:
-        yield unpack(pa.concat_batches(waiting), kind)
+    return (unpack(batch, kind) for batch in coalesced(bucket.batches(channel), STEP * kind.itemsize))

@@ -172,6 +172,11 @@ def test_two_files_are_mates_only_if_something_says_so(tmp_path, names, comments
     assert [row[1] for row in table(*paths)] == flags
 
 
+def test_files_named_like_a_pair_that_are_none_are_pointed_out(tmp_path, capsys):
+    assert len(table(saved(tmp_path / "R1.fq", reads("p")), saved(tmp_path / "R2.fq", reads("q")))) == 2
+    assert "are not read as a pair" in capsys.readouterr().err
+
+
 def test_lanes_are_paired_in_whatever_order_they_are_listed(tmp_path):
     paths = [saved(tmp_path / f"{lane}_R{mate}.fq", reads([lane])) for mate in "12" for lane in "xy"]
     assert [row[:2] for row in table(*paths)] == [("x", 77), ("x", 141), ("y", 77), ("y", 141)]

@@ -13,7 +13,9 @@ from seqmill.formats.features.rows import Rows
 from seqmill.formats.lines import Lines, TextFile
 
 SKIPPED = r'^"?(#|(track|browser)(\s|$))|^[\s,;]*$'
-HEADING = re.compile(rb"(?i)^\W*[a-z][\w .]*\W+[a-z_. ]*(start|begin|from)[\w ]*\W+[a-z_. ]*(end|stop|to)")
+HEADING = re.compile(
+    rb"(?i)^(?!\S+?\W+\d+\W+\d)\W*[a-z][\w .]*\W+[a-z_. ]*(start|begin|from)[\w ]*\W+[a-z_. ]*(end|stop|to)"
+)
 NAME, SCORE, STRAND = 3, 4, 5
 LATER_COLUMNS = ["score", "strand", "thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts"]
 INTERVALS = pa.schema({"referenceName": pa.string(), "start": pa.int64(), "end": pa.int64(), "name": pa.string()})

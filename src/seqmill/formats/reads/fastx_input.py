@@ -3,6 +3,7 @@
 import io
 import itertools
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -127,6 +128,11 @@ def pair_up(inputs: Sequence[Input]) -> list[Input]:
             if not {first, second} & taken and _are_mates(first, second):
                 first.mate, first.estimated_bytes = second, first.estimated_bytes + second.estimated_bytes
                 taken |= {first, second}
+    single = [file for file in inputs if isinstance(file, FastxInput) and file.first_read and file not in taken]
+    for first, second in itertools.pairwise(single):
+        if _are_mates(first, second):
+            cause = "their first reads have different names"
+            print(f"seqmill: {first.path} and {second.path} are not read as a pair: {cause}", file=sys.stderr)
     return [file for file in inputs if file not in taken or getattr(file, "mate", None)]
 
 
