@@ -128,7 +128,8 @@ def test_open_a_region(browser, server):
         box.press("Enter")
         expect(page).to_have_url(re.compile("region=chr2%3A3001-3200"))
 
-        drawn = """() => Object.fromEntries(document.querySelector("#igv").browser.trackViews.map(({ track, viewports }) => {
+        drawn = """() => Object.fromEntries(document.querySelector("#igv").browser.trackViews.map((view) => {
+            const { track, viewports } = view;
             const { chr, features } = viewports[0].featureCache ?? {};
             return [track.name, chr === "chr2" && (features.allAlignments?.() ?? features).length];
         }))"""

@@ -1,8 +1,8 @@
 """The Python interface. It makes the same calls as the commands, and adds only laziness and data frames."""
 
 from seqmill.api.kmers import Kmers, load_kmers
+from seqmill.api.queries import sql
 from seqmill.api.reads import Reads, load
-from seqmill.api.sql import sql
 from seqmill.api.table import Table
 from seqmill.api.variants import Features, Variants, load_features, load_variants
 from seqmill.engine import Settings

@@ -68,7 +68,7 @@ def open_dataset(path: StrPath, kind: str | None = None) -> Dataset:
     with open_part(path, HEADER_FILE) as file:
         schema, text = file.schema_arrow.remove_metadata(), (file.metadata.metadata or {}).get(MANIFEST_KEY.encode())
     try:
-        manifest = json.loads(text)
+        manifest = json.loads(text or "")
         if manifest["version"] > FORMAT_VERSION:
             raise InputError(path, f"has format version {manifest['version']}; upgrade seqmill to read it")
         parts = [Part(*part) for part in manifest["parts"]]

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqmill.engine.arrays import Texts
-from seqmill.jit import inline, kernel, load
+from seqmill.jit import as_int, inline, kernel, load
 
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -26,7 +26,7 @@ def _mixed(state: np.uint64, word: np.uint64) -> np.uint64:
 @kernel
 def _mix_in(texts: Texts, hashes: np.ndarray) -> None:
     for row in range(len(hashes)):
-        first, end = np.int64(texts.offsets[row]), np.int64(texts.offsets[row + 1])
+        first, end = as_int(texts.offsets[row]), as_int(texts.offsets[row + 1])
         state, tail = _mixed(hashes[row], np.uint64(end - first)), np.uint64(0)
         for at in range(first, end - 7, 8):
             state = _mixed(_mixed(state, load(texts.data, at, np.uint64)), tail)

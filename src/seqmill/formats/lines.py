@@ -70,7 +70,7 @@ def _batches(path: str, blocks: Iterable[bytes | memoryview], size: int, before:
             data = b"".join([*waiting, memoryview(block)[:cut]])
             waiting, filled = [block[cut:]], len(block) - cut
             yield lines(data)
-            before += np.count_nonzero(view(data) == NEWLINE)
+            before += int(np.count_nonzero(view(data) == NEWLINE))
         elif filled > size + LONGEST_LINE:
             raise InputError(path, f"has a line over the limit of {LONGEST_LINE >> 20} MB")
         else:
@@ -166,7 +166,7 @@ class TextFile:
             self._bgzipped = start.startswith(bgzf.MAGIC) and start.startswith(bgzf.SIZE_FIELD, 10)
             if self._bgzipped:
                 last = None
-                for _, last in bgzf.blocks(file):  # type: ignore[arg-type]
+                for _, last in bgzf.blocks(file):
                     yield bytes(last)
                 if last:
                     raise self._cut_off()
@@ -209,7 +209,7 @@ class TextFile:
         """The same for an engine's tasks, in order. The pieces of a stream carry their text."""
         if not self._splittable or (self._gzipped and not self._bgzipped):
             for lines in self.batches(batch_bytes):
-                yield partial(iter, (lines,))  # type: ignore[misc]
+                yield partial(iter, (lines,))
         elif self._rest:
             for start, end in itertools.pairwise(self._cut_points(split_bytes)):
                 yield _Range(self.path, self._bgzipped, start, end, self._header_bytes, len(self.header), batch_bytes)

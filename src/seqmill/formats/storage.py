@@ -95,7 +95,7 @@ def names_in(folder: StrPath) -> list[str]:
 def expand(paths: Iterable[StrPath]) -> list[str]:
     """With each pattern, such as a quoted `chr*.vcf`, replaced by what it matches, in natural order: 2 before 10."""
     found = []
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         place, options = _split(path)
         if not glob.has_magic(place) or status(path).type != fs.FileType.NotFound:
             found.append(path)

@@ -78,7 +78,8 @@ def in_order(read: Callable[[], Iterable[np.ndarray]], coding: Coding, most_byte
     """
     most = most_bytes // coding.entry.itemsize + 1
     stride = most // SAMPLES_PER_PASS + 1
-    held, samples, total = [], [], 0
+    held: list[np.ndarray] = []
+    samples, total = [], 0
     for entries in read():
         samples.append(entries[-total % stride :: stride].copy())
         total += len(entries)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from seqmill.engine.arrays import Texts, allocate, view, wrap
 from seqmill.formats.bam.record import write_number
-from seqmill.jit import inline, kernel, store
+from seqmill.jit import as_int, inline, kernel, store
 from seqmill.kmers import wide
 from seqmill.kmers.tally import Counted
 
@@ -56,8 +56,8 @@ def _write_lines(batch: Counted, k: int, text: np.ndarray) -> int:
         at += k + 1
         count = np.uint64(batch.counts[index])
         if count < 100:  # one digit or two is a coin toss, so it is not a branch
-            tens, two = count // np.uint64(10), np.int64(count >= 10)
-            text[at], text[at + two] = ZERO + np.int64(tens), ZERO + np.int64(count - tens * np.uint64(10))
+            tens, two = count // np.uint64(10), as_int(count >= 10)
+            text[at], text[at + two] = ZERO + as_int(tens), ZERO + as_int(count - tens * np.uint64(10))
             at += 1 + two
         else:
             at = write_number(text, at, batch.counts[index])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqmill.engine.arrays import Texts, allocate
-from seqmill.jit import inline, kernel
+from seqmill.jit import as_int, inline, kernel
 from seqmill.kmers import wide
 from seqmill.kmers.coding import LARGEST_K, Coding
 from seqmill.kmers.tally import STEP, Counted
@@ -159,8 +159,8 @@ def _emit(minimizers: np.ndarray, shape: _Shape, scratch: _Scratch, found: Super
         runs += np.uint64(minimizers[i] != minimizers[i + 1])
     cuts[runs] = len(minimizers)
     one, start = wide.like(found.records, 1), 0
-    for run in range(np.int64(runs)):
-        end, minimizer = np.int64(cuts[run + 1]), minimizers[np.uint64(start)]
+    for run in range(as_int(runs)):
+        end, minimizer = as_int(cuts[run + 1]), minimizers[np.uint64(start)]
         while minimizer != NO_KMER and start < end:
             kmers = min(end - start, shape.most_kmers)
             bits = 2 * (kmers + shape.k - 1)

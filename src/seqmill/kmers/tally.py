@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqmill.engine.arrays import allocate
-from seqmill.jit import inline, kernel
+from seqmill.jit import as_int, inline, kernel
 from seqmill.kmers import wide
 
 STEP = 2**15  # keys that are made and counted in one go: few enough for the CPU's cache
@@ -90,7 +90,7 @@ def _add(table: _Table, size: int, batch: Counted, done: int) -> tuple[int, int]
     while done < len(batch.keys) and 2 * size < len(table.keys):
         key = wide.get(batch.keys, done)
         slot = _hash(key) >> shift
-        while min(table.counts[slot], np.int64(wide.get(table.keys, slot) != key)):
+        while min(table.counts[slot], as_int(wide.get(table.keys, slot) != key)):
             slot = slot + np.uint64(1) & last
         count = table.counts[slot]
         wide.put(table.keys, slot, key)

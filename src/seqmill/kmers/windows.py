@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from seqmill.engine.arrays import Texts, allocate
-from seqmill.jit import kernel
+from seqmill.jit import as_int, kernel
 from seqmill.kmers import wide
 from seqmill.kmers.coding import FRACTION_BITS, Coding
 from seqmill.kmers.tally import STEP, Counted
@@ -46,7 +46,7 @@ def _slide(
     for end in ends:
         run = log_weight = 0
         for place in range(at, min(end, stop)):
-            code = np.int64(CODES[letters[np.uint64(place)]])
+            code = as_int(CODES[letters[np.uint64(place)]])
             if code < 0:
                 run = log_weight = 0
                 continue
@@ -62,5 +62,5 @@ def _slide(
                 filled += 1
         if end >= stop:
             break
-        at = np.int64(end)
+        at = as_int(end)
     return filled

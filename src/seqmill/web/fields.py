@@ -21,7 +21,7 @@ class Strict(BaseModel):
 
 
 class Signed(Strict):
-    author: Line = Field("", description="Who is asking; by default, the account that runs the server.")
+    author: Line = Field(default="", description="Who is asking; by default, the account that runs the server.")
 
     @property
     def by(self) -> str:

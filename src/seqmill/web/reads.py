@@ -158,9 +158,10 @@ def typed(region: Region) -> str:
 
 def _packed(split: Split) -> tuple[int, list[bytes]]:
     """A split's size as BAM, and its blocks."""
-    size, blocks = 0, []
+    size = 0
+    blocks: list[bytes] = []
     for chunk in split.chunks():
-        records = memoryview(chunk.records().packed().data)
+        records = chunk.records().packed().data.data
         blocks += bgzf.compress(records, level=1)
         if (size := size + len(records)) > MOST_BAM_BYTES:
             break

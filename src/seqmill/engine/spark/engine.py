@@ -117,7 +117,7 @@ class SparkEngine(Engine):
         slots = Slots(count, (min(SLOTS_PER_TASK * count, MOST_SLOTS) - 1) * sends)
         runs = zip(waves, firsts, strict=True)
         keyed = [as_bytes(wave.inputs, partial(worker.run, wave.job, slots, first)) for wave, first in runs]
-        shuffle = Shuffle(union(keyed), slots.count, stage)
+        shuffle = Shuffle(union(keyed), slots.total, stage)
         summaries = map(pickle.loads, self._collect(stage, shuffle.only([worker.SUMMARIES])))
         return _Stage(stage, shuffle, slots, sorted(summaries, key=lambda summary: summary.task))
 

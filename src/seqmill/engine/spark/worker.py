@@ -42,7 +42,7 @@ class Slots(NamedTuple):
     for_buckets: int
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return 1 + self.tasks + self.for_buckets
 
     def of_notes(self, task: int) -> int:

@@ -7,7 +7,7 @@ from seqmill.engine.arrays import Texts, wrap
 from seqmill.formats.fastx.reader import Block
 from seqmill.formats.fastx.scan import NEWLINE, TAB, find, trimmed
 from seqmill.formats.sam import flags
-from seqmill.jit import copy, inline, kernel
+from seqmill.jit import as_int, copy, inline, kernel
 
 _IN_PAIR = flags.PAIRED | flags.UNMAPPED | flags.MATE_UNMAPPED
 FLAGS = np.array([flags.UNMAPPED, _IN_PAIR | flags.FIRST, _IN_PAIR | flags.SECOND], np.int32)  # by mate
@@ -75,7 +75,7 @@ def _checked(block: Block, texts: Texts, starts: np.ndarray, are_qualities: bool
 def _copy(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, unwrap: bool, texts: Texts) -> None:
     to = 0
     for row in range(len(starts)):
-        at, end = np.int64(starts[row]), np.int64(ends[row])
+        at, end = as_int(starts[row]), as_int(ends[row])
         while at < end:
             stop = find(data, NEWLINE, at, end) if unwrap else end
             size = trimmed(data, at, stop) - at

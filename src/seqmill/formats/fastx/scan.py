@@ -38,7 +38,7 @@ def find(_: Any, data: Any, byte: Any, start: Any, end: Any) -> Any:
     """The first place of `byte` from `start` on, or `end`. The C library's memchr is many times faster than a loop."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, wanted, first, stop = context.make_array(data)(context, builder, arguments[0]), *arguments[1:]
+        array, (wanted, first, stop) = context.make_array(data)(context, builder, arguments[0]), arguments[1:]
         first = builder.select(builder.icmp_signed("<", first, stop), first, stop)
         if context.enable_boundscheck:
             for place in (first, stop):

@@ -107,7 +107,7 @@ def _write_blocks(folder: str, level: int, produce: Producer, split: Any) -> Pat
     part = Path(folder, str(split.number))
     with part.open("wb") as file:
         for chunk in produce(split):
-            file.writelines(bgzf.compress(memoryview(chunk.records().packed().data), level))
+            file.writelines(bgzf.compress(chunk.records().packed().data.data, level))
     return part
 
 

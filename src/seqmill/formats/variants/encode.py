@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from seqmill.engine.arrays import Texts, allocate, is_valid, numbers, strings, wrap
 from seqmill.formats.variants.fields import Keys
 from seqmill.formats.variants.schema import GENOTYPE_PREFIX, Layout
-from seqmill.jit import copy, inline, kernel
+from seqmill.jit import as_int, copy, inline, kernel
 
 TAB, NEWLINE, SEMICOLON, COLON, COMMA, EQUALS, DOT, MINUS, ZERO = b"\t\n;:,=.-0"
 LONGEST_INTEGER = len(f"{-(2**31)},")
@@ -136,7 +136,7 @@ def _spell_integers(offsets: np.ndarray, values: np.ndarray, valid: np.ndarray, 
             if index > offsets[cell]:
                 out.data[at] = COMMA
                 at += 1
-            value = np.int64(values[index])
+            value = as_int(values[index])
             if not valid[index] or value < 0:
                 out.data[at] = MINUS if valid[index] else DOT
                 at += 1

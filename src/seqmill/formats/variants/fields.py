@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from seqmill.engine.arrays import Texts, numbers, strings, view
 from seqmill.formats.lines import Lines
 from seqmill.formats.variants.scan import FORMAT, INFO, Sites
-from seqmill.jit import copy, inline, kernel
+from seqmill.jit import as_int, copy, inline, kernel
 
 TAB, NEWLINE, SEMICOLON, COLON, EQUALS, DOT = b"\t\n;:=."
 HASH_START, HASH_FACTOR = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # FNV-1a
@@ -92,7 +92,7 @@ def _look_up(table: _Table, value: np.uint64) -> int:
 def _find_info(data: np.ndarray, columns: np.ndarray, table: _Table, found: Found, order: Texts) -> None:
     filled = 0
     for row in range(len(columns)):
-        at, end = np.int64(columns[row, INFO]), columns[row, FORMAT] - 1
+        at, end = as_int(columns[row, INFO]), columns[row, FORMAT] - 1
         if end == at + 1 and data[at] == DOT:
             at = end + 1
         while at <= end:
@@ -123,7 +123,7 @@ def _find_info(data: np.ndarray, columns: np.ndarray, table: _Table, found: Foun
 @kernel
 def _find_genotypes(data: np.ndarray, tails: np.ndarray, keys: Keys, samples: int, found: Found) -> tuple[int, int]:
     for row in range(len(tails)):
-        at, end = np.int64(tails[row, 0]), tails[row, 1]
+        at, end = as_int(tails[row, 0]), tails[row, 1]
         first_key, end_key = keys.offsets[row], keys.offsets[row + 1]
         for cell in range(row * samples, (row + 1) * samples):
             if at >= end:

@@ -33,7 +33,7 @@ class Sites(NamedTuple):
 
 def scan(lines: Lines) -> Sites:
     data = view(lines.data)
-    most = np.count_nonzero(data == NEWLINE)
+    most = int(np.count_nonzero(data == NEWLINE))
     columns = allocate(most * (SAMPLES + 1), np.int32).reshape(most, SAMPLES + 1)
     sites = Sites(columns, allocate(most, np.int32), allocate(most, np.int64), allocate(most, np.int64))
     rows, problem = _scan(data, sites)

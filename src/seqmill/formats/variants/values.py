@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqmill.engine.arrays import Texts, allocate, numbers, strings, wrap
-from seqmill.jit import copy, inline, kernel
+from seqmill.jit import as_int, copy, inline, kernel
 
 COMMA, DOT, PLUS, MINUS, ZERO, NINE, SLASH, BAR = b",.+-09/|"
 FITS, TOO_BIG, NO_NUMBER = range(3)  # TOO_BIG: for its column, such as two values where one was declared
@@ -127,7 +127,7 @@ def _parse_numbers(
 ) -> tuple[int, int]:
     count = unusual = 0
     for cell in range(len(spans)):
-        at, end = np.int64(spans[cell, 0]), np.int64(spans[cell, 1])
+        at, end = as_int(spans[cell, 0]), as_int(spans[cell, 1])
         out.offsets[cell] = count
         out.present[cell] = at > 0 and not (end == at + 1 and data[at] == DOT)
         if not out.present[cell] and not is_list:

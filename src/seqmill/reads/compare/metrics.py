@@ -10,7 +10,7 @@ from seqmill.engine.arrays import Texts, allocate
 from seqmill.errors import SeqmillError
 from seqmill.formats.places import contig_of
 from seqmill.formats.sam import flags
-from seqmill.jit import kernel, load
+from seqmill.jit import as_int, kernel, load
 from seqmill.reads.compare.templates import SLOTS, Templates
 from seqmill.reads.stats.alignments import PHRED_OFFSET
 
@@ -105,7 +105,7 @@ def _zip(
     """A read that has changed strand is stored the other way round."""
     to, data, offsets = 0, qualities.data, qualities.offsets
     for pair, size in enumerate(sizes):
-        ours, theirs, step = offsets[a[pair]], np.int64(offsets[b[pair]]), 1
+        ours, theirs, step = offsets[a[pair]], as_int(offsets[b[pair]]), 1
         if is_turned[pair]:
             theirs, step = offsets[b[pair] + 1] - 1, -1
         for base in range(size):

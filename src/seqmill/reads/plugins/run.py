@@ -112,7 +112,7 @@ def _combined(plugin: Plugin, rows: pa.RecordBatchReader, engine: Engine) -> pa.
         import duckdb
 
         with tempfile.TemporaryDirectory(dir=engine.settings.tmp_dir, prefix="seqmill-") as spill:
-            limits = {"threads": 1, "memory_limit": f"{engine.memory}B", "temp_directory": spill}
+            limits = {"threads": "1", "memory_limit": f"{engine.memory}B", "temp_directory": spill}
             with duckdb.connect(config={"autoinstall_known_extensions": False, **limits}) as connection:
                 connection.from_arrow(rows).create("rows")  # a stream could be read only once
                 return whole_numbers(connection.sql(str(plugin.combine))).to_arrow_table()

@@ -11,7 +11,7 @@ from seqmill.formats.bam import record
 from seqmill.formats.places import LAST_POSITION, place
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.sam.header import Header
-from seqmill.jit import inline, kernel
+from seqmill.jit import as_int, inline, kernel
 
 COLUMNS = ["referenceName", "start", "cigar"]
 PHRED_OFFSET = 33
@@ -54,8 +54,8 @@ def start_places(batch: pa.RecordBatch, header: Header, contig: str = "reference
 @inline
 def operation(reads: Alignments, index: int) -> tuple[int, int]:
     """Its kind and its length."""
-    op = np.int64(reads.ops[index])
-    return op & 0xF, op >> 4  # type: ignore[return-value]
+    op = as_int(reads.ops[index])
+    return op & 0xF, op >> 4
 
 
 @inline
@@ -70,9 +70,9 @@ def _parse(text: Texts, reads: Alignments) -> int:
     for row in range(len(reads.starts)):
         size, span, length = -1, 0, 0
         for at in range(text.offsets[row], text.offsets[row + 1]):
-            digit, kind = np.int64(text.data[at]) - 48, CIGAR_KINDS[text.data[at]]
+            digit, kind = as_int(text.data[at]) - 48, CIGAR_KINDS[text.data[at]]
             if 0 <= digit <= 9 and size <= LONGEST_OP:
-                size = max(size, 0) * 10 + digit  # type: ignore[assignment]
+                size = max(size, 0) * 10 + digit
             elif kind >= 0 and 0 <= size <= LONGEST_OP:
                 reads.ops[ops] = size << 4 | kind
                 span += size * among(kind, record.REFERENCE_OPS)

@@ -8,7 +8,7 @@ from seqmill.engine.arrays import Texts, view
 from seqmill.formats.places import LAST_POSITION
 from seqmill.formats.reference import CONTIG_SHIFT
 from seqmill.formats.sam.header import Header
-from seqmill.jit import inline, load, store
+from seqmill.jit import as_int, inline, load, store
 
 TAB, NEWLINE = b"\t\n"
 SLACK = 16  # bytes that these may write past where they end
@@ -49,7 +49,7 @@ def write_field(text: np.ndarray, to: int, number: int) -> int:
 def write_place(text: np.ndarray, to: int, names: Texts, place: int) -> int:
     """A contig's name and a position. The name is copied by words, without the call that `copy` costs."""
     contig = np.uint64(place >> CONTIG_SHIFT)
-    start, done = np.int64(names.offsets[contig]), 8
+    start, done = as_int(names.offsets[contig]), 8
     size = names.offsets[contig + np.uint64(1)] - start
     store(text, to, load(names.data, start, np.uint64))
     while done < size:

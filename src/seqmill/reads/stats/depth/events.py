@@ -19,7 +19,7 @@ from seqmill.formats.places import Intervals, contig_of, tile_starts
 from seqmill.formats.reads.source import Split
 from seqmill.formats.sam import flags
 from seqmill.formats.sam.header import Header
-from seqmill.jit import inline, kernel, load
+from seqmill.jit import as_int, inline, kernel, load
 from seqmill.reads.stats import alignments, names
 from seqmill.reads.stats.alignments import PHRED_OFFSET, Alignments, among, operation, start_places
 from seqmill.reads.stats.filters import ReadFilter
@@ -191,7 +191,7 @@ def _write_events(
     for row in rows:
         if not _long_enough(reads, row, rules.min_length):
             continue
-        at, base, last_base = reads.starts[row], np.int64(qualities.offsets[row]), qualities.offsets[row + 1] - 1
+        at, base, last_base = reads.starts[row], as_int(qualities.offsets[row]), qualities.offsets[row + 1] - 1
         counted, end = 0, max(reads.ends[row], at + 1)
         for index in range(reads.offsets[row], reads.offsets[row + 1]):
             kind, size = operation(reads, index)

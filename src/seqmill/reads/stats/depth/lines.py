@@ -7,7 +7,7 @@ import numpy as np
 from seqmill.engine.arrays import Texts, allocate
 from seqmill.formats.places import LAST_POSITION
 from seqmill.formats.sam.header import Header
-from seqmill.jit import inline, kernel, store
+from seqmill.jit import as_int, inline, kernel, store
 from seqmill.reads.stats.depth.runs import Runs
 from seqmill.reads.stats.digits import FIELD_BYTES, NEWLINE, SLACK, padded_names, write_field, write_place
 
@@ -32,7 +32,7 @@ def _write_line(runs: Runs, row: int, start: int, per_base: bool, names: Texts, 
     if not per_base:
         to = write_field(text, to, runs.ends[row] & LAST_POSITION)
     for sample in range(runs.depths.shape[1]):
-        to = write_field(text, to, np.int64(runs.depths[row, sample]))  # type: ignore[arg-type]
+        to = write_field(text, to, as_int(runs.depths[row, sample]))
     store(text, to, np.uint8(NEWLINE))
     return to + 1
 

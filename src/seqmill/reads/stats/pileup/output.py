@@ -14,7 +14,7 @@ from seqmill.formats.places import Intervals, contig_of, position_of, tile_start
 from seqmill.formats.reads.source import Source
 from seqmill.formats.reference import Reference
 from seqmill.formats.sam.header import Header
-from seqmill.jit import kernel, store
+from seqmill.jit import as_int, kernel, store
 from seqmill.reads.stats.digits import FIELD_BYTES, NEWLINE, SLACK, TAB, padded_names, write_field, write_place
 from seqmill.reads.stats.pileup.counts import COUNTS, INSERTIONS, WIDTH, Counter, Piles
 from seqmill.reads.stats.pileup.routing import Counting, route
@@ -121,8 +121,8 @@ def _write_lines(piles: Piles, row: int, compared: bool, names: Texts, text: np.
             for pile, depth in ((forward, ahead), (reverse, back)):
                 to = write_field(text, to, depth)
                 for index in range(WIDTH - 1):
-                    to = write_field(text, to, np.int64(pile[index]))  # type: ignore[arg-type]
-                to = write_field(text, to, np.int64(pile[WIDTH - 1])) if compared else to  # type: ignore[arg-type]
+                    to = write_field(text, to, as_int(pile[index]))
+                to = write_field(text, to, as_int(pile[WIDTH - 1])) if compared else to
         store(text, to, np.uint8(NEWLINE))
         to, row = to + 1, row + 1
     return to, row

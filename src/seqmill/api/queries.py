@@ -21,8 +21,9 @@ def sql(query: str, project: StrPath = ".", /, **tables: Any) -> Table:
     paths = {name: table for name, table in given.items() if isinstance(table, str | os.PathLike)}
     try:
         with connect(project, paths) as connection:
-            for name in given.keys() - paths.keys():
-                connection.register(name, given[name].to_arrow() if isinstance(given[name], Table) else given[name])
+            for name, table in given.items():
+                if name not in paths:
+                    connection.register(name, table.to_arrow() if isinstance(table, Table) else table)
             if (result := connection.sql(query)) is None:
                 result = connection.sql("SELECT true AS done")
             return Computed.of(whole_numbers(result).to_arrow_table(), Settings())
