@@ -85,6 +85,7 @@ class Exchange:
 
 
 class Engine(ABC):
+    is_distributed = False  # whether a split that carries its data must be sent to another process
     threads: int
     batch_bytes: int  # the size of batch that tasks should work in
 

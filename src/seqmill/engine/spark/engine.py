@@ -55,6 +55,8 @@ class _SparkChannel(Channel):
 class SparkEngine(Engine):
     """`threads` and `memory` are those of one machine."""
 
+    is_distributed = True
+
     @cached_property
     def context(self) -> SparkContext:
         """Started at the first stage, so that a mistake in the request is reported at once."""

@@ -31,7 +31,7 @@ Stretch = tuple[Position, Position]
 
 
 @contextmanager
-def _blaming(path: str) -> Iterator[None]:
+def blaming(path: str) -> Iterator[None]:
     try:
         yield
     except CorruptError as error:
@@ -41,7 +41,7 @@ def _blaming(path: str) -> Iterator[None]:
 class BamInput(Input):
     def __init__(self, path: str) -> None:
         self.path = path
-        with storage.open_input(path) as file, _blaming(path):
+        with storage.open_input(path) as file, blaming(path):
             if file.read_at(len(bgzf.MAGIC), 0) != bgzf.MAGIC:
                 raise InputError(path, "is not a BAM file" if file.size() else "is empty")
             self._end = Position(max(file.size() - len(bgzf.END_OF_FILE), 0), 0)
@@ -56,7 +56,7 @@ class BamInput(Input):
         self.estimated_bytes = int(self._end.block * self._ratio)
 
     def pieces(self, split_bytes: int, batch_bytes: int, selection: Selection) -> Iterator[Piece]:
-        with storage.open_input(self.path) as file, _blaming(self.path):
+        with storage.open_input(self.path) as file, blaming(self.path):
             stretches = self._indexed(file, selection) if selection.regions else None
             if stretches is None:
                 stretches = [(self._start, self._end)]
@@ -114,7 +114,7 @@ def _position(virtual_offset: int) -> Position:
 
 
 def _read_split(path: str, header: Header, stretches: list[Stretch], batch_bytes: int) -> Iterator[Chunk]:
-    with storage.open_input(path) as file, _blaming(path):
+    with storage.open_input(path) as file, blaming(path):
         blocks = itertools.chain.from_iterable(bgzf.between(file, start, end) for start, end in stretches)
         for records in reader.record_batches(blocks, len(header.contigs), batch_bytes):
             yield PackedChunk(records, header)
@@ -142,8 +142,10 @@ class HtslibInput(Input):
     def _decode(self, reference: StrPath | None, threads: int, regions: Sequence[str]) -> Generator[Any, Any, None]:
         """Yields the header; then, sent the size of a batch, the records."""
         command = ["samtools", "view", "--no-PG", "-u", "-o", htslib.STDOUT, *(["-T", reference] if reference else [])]
-        # With threads htslib decodes CRAM faster, but does not say on which line of SAM it failed.
-        command += ["-@", str(threads - 1)] if storage.has_extension(self.path, ".cram") else []
+        if storage.has_extension(self.path, ".cram"):
+            command += ["-@", str(threads - 1)]  # with threads, htslib would not say on which line of SAM it failed
+            # Reads stored without names are named after the file, which htslib may see only as a pipe.
+            command += ["--input-fmt-option", f"name_prefix={self.path.partition('?')[0].rpartition('/')[2]}"]
         command += ["--use-index"] if regions else []
         cause = None
         with (

@@ -82,7 +82,7 @@ class OpenReads:
     def __init__(self, source: Source, engine: Engine) -> None:
         self.source, self._engine = source, engine
         self.paths = storage.expand(source.paths)
-        self._inputs = [_open(path, source.reference, engine.threads) for path in self.paths]
+        self._inputs = [_open(path, source.reference, engine) for path in self.paths]
         if sum(isinstance(file, SequenceInput) for file in self._inputs) > 1:
             from seqmill.formats.reads.fastx_input import pair_up
 
@@ -110,8 +110,9 @@ class OpenReads:
                 yield Split(next(number), file.path, piece, self.header, renames, selection)
 
 
-def _open(path: str, reference: StrPath | None, threads: int) -> Input:
+def _open(path: str, reference: StrPath | None, engine: Engine) -> Input:
     """Readers are imported late: each has libraries of its own."""
+    threads = engine.threads
     if storage.is_pipe(path) or path.startswith(("/dev/stdin", "/dev/fd/")):
         from seqmill.formats.reads.pipes import open_pipe
 
@@ -130,6 +131,10 @@ def _open(path: str, reference: StrPath | None, threads: int) -> Input:
         from seqmill.formats.reads.pipes import open_sam
 
         return open_sam(path, reference, threads)
+    if engine.is_distributed and storage.has_extension(path, ".cram"):
+        from seqmill.formats.reads.cram_input import SplitCramInput
+
+        return SplitCramInput(path, reference)
     from seqmill.formats.reads.alignments import BamInput, HtslibInput
 
     if storage.has_extension(path, ".sam.gz", ".cram"):
