@@ -42,9 +42,17 @@ class Cell:
         finally:
             (self.root / "outage").unlink()
 
+    @contextmanager
+    def job_limit(self, jobs):
+        self.change("-sconf", "-Mconf", max_u_jobs=jobs)
+        try:
+            yield
+        finally:
+            self.change("-sconf", "-Mconf", max_u_jobs=0)
+
     def change(self, show, modify, **values):
         """Have qconf print an object, and give it back with other values."""
-        file = self.root / "object"
+        file = self.root / "global"  # -Mconf takes the file's name for the host's
         file.write_text(_with_values(self("qconf", show), values))
         self("qconf", modify, file)
 

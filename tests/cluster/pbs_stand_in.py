@@ -1,7 +1,8 @@
 """qsub, qselect, qstat and qdel as OpenPBS and Torque document them, for want of a packaged server.
 
 `pbs_stand_in.py FLAVOUR SPOOL COMMAND ARGUMENT...`. Jobs really run. A file in SPOOL sets the server's mood:
-`down` refuses connections, `lose_reply` drops the answer to one qsub, `cannot_launch` holds new jobs.
+`down` refuses connections, `lose_reply` drops the answer to one qsub, `cannot_launch` holds new jobs,
+`refuse_qdel` fails one qdel.
 """
 
 import fcntl
@@ -96,6 +97,9 @@ def qstat():
 
 
 def qdel():
+    if (spool / "refuse_qdel").exists():
+        (spool / "refuse_qdel").unlink()
+        fail(15010, "cannot connect to server head (errno=15010)")
     for id in arguments:
         if (job := load(id))["state"] == "R":
             os.killpg(job["pid"], signal.SIGKILL)

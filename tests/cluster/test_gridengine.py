@@ -68,6 +68,20 @@ def test_an_outage_fails_nothing(sge, cell, tmp_path):
     sge.cancel([held, *late])
 
 
+def test_a_job_past_the_users_limit_waits_for_room(sge, cell, tmp_path):
+    late = []
+    submitting = threading.Thread(target=lambda: late.append(sge.submit(Task(["true"]), tmp_path)))
+    wait_until(lambda: not sge.listing())
+    with cell.job_limit(1):
+        held = sge.submit(Task(["true"], options=["-h"]), tmp_path)
+        submitting.start()
+        submitting.join(1)
+        assert submitting.is_alive()
+        sge.cancel([held])
+        submitting.join()
+    assert outcome(sge, *late).state is State.DONE
+
+
 def test_a_refused_request_quotes_the_scheduler(sge, tmp_path):
     with pytest.raises(SeqmillError, match=r'refused the job: qsub: .*unknown queue "nowhere"'):
         sge.submit(Task(["true"], queue="nowhere"), tmp_path)

@@ -31,6 +31,7 @@ def test_failed_deleted_and_stuck_jobs(pbs, spool, tmp_path):
     running = pbs.submit(Task(["sleep", "60"]), tmp_path)
     queued = pbs.submit(Task(["true"], options=["-h"]), tmp_path)
     assert [status.state for status in pbs.status([running, queued]).values()] == [State.RUNNING, State.QUEUED]
+    (spool / "refuse_qdel").touch()
     pbs.cancel([running, queued])
     (spool / "cannot_launch").touch()
     stuck = pbs.submit(Task(["true"]), tmp_path)

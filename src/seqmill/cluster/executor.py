@@ -88,7 +88,7 @@ class Executor(RemoteExecutor):
         if not _note(job).exists():
             return None
         name, _, work = _note(job).read_text().partition(" ")
-        if not (listed := self._scheduler.listing().get(name)):
+        if not (listed := self._scheduler.awaited_listing().get(name)):
             return None
         earlier = Job(name, LOGS.resolve(), listed.id)
         if work == _work(job):

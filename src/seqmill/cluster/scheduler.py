@@ -4,14 +4,14 @@ A job writes its own exit status to a file, and the scheduler is asked only whic
 query for any number of jobs, and works where accounting or job history is switched off.
 """
 
+import math
 import re
 import secrets
 import shlex
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Container, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ from seqmill.errors import SeqmillError
 
 _REPLY_SECONDS = 120
 _CANCEL_PATIENCE_SECONDS = 60  # somebody is waiting at the terminal
+_LONGEST_PAUSE_SECONDS = 30
+# How Grid Engine, OpenPBS, Torque and Slurm say that a user or a queue has all the jobs that it may have.
+_NO_ROOM = re.compile(r"jobs are allowed per|would exceed .*limit|maximum number of jobs|MaxSubmitJob", re.IGNORECASE)
 
 
 class NoAnswerError(SeqmillError):
@@ -52,7 +55,7 @@ class Scheduler(ABC):
         """The user's unfinished jobs, by name."""
 
     def submit(self, task: Task, folder: Path) -> Job:
-        """Queue `task`, exactly once. Its log and exit status go to `folder`."""
+        """Queue `task`, exactly once, waiting for room if need be. Its log and exit status go to `folder`."""
         folder.mkdir(parents=True, exist_ok=True)
         job = Job(_unique_name(task.label), folder.resolve())
         try:
@@ -71,40 +74,45 @@ class Scheduler(ABC):
 
     def cancel(self, jobs: Collection[Job]) -> None:
         """Delete those of `jobs` that are still queued or running."""
-        if not jobs:
-            return
-        listing = self._awaited_listing(time.monotonic() + min(self._patience, _CANCEL_PATIENCE_SECONDS))
-        if ids := [listing[job.name].id for job in jobs if job.name in listing]:
-            with suppress(NoAnswerError):  # it complains of those that have just ended, and deletes the rest
-                ask([self.cancel_program, *ids])
+        pauses = _pauses(min(self._patience, _CANCEL_PATIENCE_SECONDS))
+        while jobs:
+            try:
+                listing = self.listing()
+                if ids := [listing[job.name].id for job in jobs if job.name in listing]:
+                    ask([self.cancel_program, *ids])
+                return
+            except NoAnswerError:  # also for a job that has just ended, which the next listing will lack
+                if not next(pauses, False):
+                    raise
+
+    def awaited_listing(self) -> dict[str, Listed]:
+        """The listing, once an outage is over."""
+        pauses = _pauses(self._patience)
+        while True:
+            try:
+                return self.listing()
+            except NoAnswerError:
+                if not next(pauses, False):
+                    raise
 
     def _submitted_id(self, task: Task, job: Job) -> str:
-        deadline = time.monotonic() + self._patience
-        refused_before = False
+        refused_before, pauses = False, _pauses(math.inf)
         while True:
             try:
                 reply = ask(self.submit_command(task, job), script=_script(task, job), folder=job.folder)
                 return reply.strip().rpartition("\n")[2]
             except NoAnswerError as error:
-                listing = self._awaited_listing(deadline)
+                listing = self.awaited_listing()
                 if job.name in listing:  # it got through, and only the reply was lost
                     return listing[job.name].id
                 if job.exit_file.exists():
                     return job.name
-                if refused_before:  # twice, by a scheduler that answers queries: the fault is in the request
+                if listing and _NO_ROOM.search(str(error)):  # there will be, when one of those ends
+                    next(pauses)
+                elif refused_before:  # twice, by a scheduler that answers queries: the fault is in the request
                     raise SeqmillError(f"the scheduler refused the job: {error}") from None
-                refused_before = True
-
-    def _awaited_listing(self, deadline: float) -> dict[str, Listed]:
-        pause = 0.5
-        while True:
-            try:
-                return self.listing()
-            except NoAnswerError:
-                if time.monotonic() + pause > deadline:
-                    raise
-                time.sleep(pause)
-                pause = min(2 * pause, 30)
+                else:
+                    refused_before = True
 
     def _live_status(self, job: Job, listed: Listed | None) -> Status:
         if listed is None:
@@ -143,6 +151,15 @@ def ask(
     if done.returncode not in accepted:
         raise NoAnswerError(f"{command[0]}: {' '.join((done.stderr or done.stdout).split())}")
     return done.stdout
+
+
+def _pauses(seconds: float) -> Iterator[bool]:
+    """Each step sleeps longer than the one before, until about so many seconds have passed."""
+    deadline, pause = time.monotonic() + seconds, 0.25
+    while time.monotonic() + pause < deadline:
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        yield True
 
 
 def _unique_name(label: str) -> str:
