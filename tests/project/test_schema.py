@@ -28,6 +28,8 @@ def test_defaults_fill_a_copy():
         ("Kmer: {}", "c.yaml: 'Kmer' is not a setting; did you mean 'kmers'"),
         ("cluster: {zzz: 1}", "c.yaml, cluster: 'zzz' is not a setting; there are queue, account"),
         ("cluster: {place: {depth: nowhere}}", "cluster.place.depth: 'nowhere' is not one of"),
+        ("spark: {conf: {spark.hadoop.fs.s3a.secret.key: x}}", "spark.conf: .* is not allowed. A secret would reach"),
+        ("spark: {conf: {spark.ssl.keyStorePassword: x}}", "spark.conf: .* is not allowed. A secret would reach"),
     ],
 )
 def test_a_wrong_setting_is_named(text, message):

@@ -34,6 +34,9 @@ properties:
       conf:
         description: Spark's own settings, by their names.
         type: object
+        propertyNames:
+          description: A secret would reach the logs and the process list; put it in Spark's spark-defaults.conf.
+          pattern: (?i)^(?!.*((secret|password|token|[._]key)$|\.account\.key\.))
         additionalProperties:
           type: [string, number, boolean]
         default: {}
