@@ -1,11 +1,13 @@
+import os
 import signal
+import stat
 import subprocess
 import sys
 
 import pytest
 
 from seqmill.errors import SeqmillError
-from seqmill.files import whole
+from seqmill.files import scratch, whole
 
 
 def test_an_output_appears_only_when_whole(tmp_path):
@@ -36,12 +38,58 @@ def test_the_next_run_clears_what_a_killed_one_left(tmp_path):
     assert list(tmp_path.rglob("*")) == [tmp_path / "out"]
 
 
-def test_a_second_run_at_once_is_refused_and_harms_nothing(tmp_path):
-    with whole(tmp_path / "out.txt") as draft:
+RIVAL = """
+import contextlib, os, seqmill.errors, seqmill.files
+for _ in range(1000):
+    with contextlib.suppress(seqmill.errors.SeqmillError), seqmill.files.whole("out") as draft:
+        os.mkdir("alone")
+        draft.mkdir()
+        (draft / "part").write_text("whole")
+        os.rmdir("alone")
+"""
+
+
+def test_runs_that_start_as_others_end_never_write_together(tmp_path):
+    rivals = [subprocess.Popen([sys.executable, "-c", RIVAL], cwd=tmp_path) for _ in range(4)]
+    assert [rival.wait() for rival in rivals] == [0] * 4
+    assert sorted(tmp_path.rglob("*")) == [tmp_path / "out", tmp_path / "out/part"]
+
+
+@pytest.mark.parametrize("second", ["out", "out/inside.txt", "out.index"])
+def test_two_outputs_of_a_run_may_not_collide(tmp_path, second):
+    with whole(tmp_path / "out", companions=[".index"]) as draft:
         draft.write_text("first")
-        with pytest.raises(SeqmillError, match="another run"), whole(tmp_path / "out.txt"):
+        with pytest.raises(SeqmillError, match="another output of this run"), whole(tmp_path / second):
             pass
-    assert (tmp_path / "out.txt").read_text() == "first"
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["first"]
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (tmp_path / "out.txt").touch(0o600)
+    with whole(tmp_path / "out.txt") as draft:
+        draft.write_text("new")
+    assert stat.S_IMODE((tmp_path / "out.txt").stat().st_mode) == 0o600
+
+
+def test_a_file_that_the_shell_has_opened_is_written_in_place(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        with whole(f"/dev/fd/{log.fileno()}") as draft:
+            draft.write_text("new")
+        assert os.path.samestat(os.fstat(log.fileno()), (tmp_path / "log").stat())
+    assert (tmp_path / "log").read_text() == "new"
+
+
+def test_only_the_scratch_folders_of_dead_runs_are_cleared(tmp_path):
+    program = (
+        "import os, seqmill.files\nwith seqmill.files.scratch('.') as d: os.mkdir(d + '/x'); os.kill(os.getpid(), 9)"
+    )
+    (tmp_path / "seqmill-results").mkdir()
+    with scratch(tmp_path) as live:
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path)
+        assert len(list(tmp_path.iterdir())) == 3
+        with scratch(tmp_path) as later:
+            assert {str(path) for path in tmp_path.iterdir()} == {live, later, str(tmp_path / "seqmill-results")}
+    assert [path.name for path in tmp_path.iterdir()] == ["seqmill-results"]
 
 
 def test_an_input_is_not_overwritten_under_any_name(tmp_path):

@@ -30,15 +30,29 @@ def reported() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we do no linear algebra, and its idle threads spin
     gc.set_threshold(100_000)  # imports make many objects and little garbage
     try:
-        yield
-    except BrokenPipeError:  # as after `| head`; keep the interpreter from flushing into it again
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        try:
+            yield
+        finally:
+            _flush()
+    except BrokenPipeError:  # as after `| head`
         sys.exit(128 + signal.SIGPIPE)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except SeqmillError as error:
         sys.exit(f"seqmill: {error}")
     except OSError as error:
-        sys.exit(f"seqmill: {error.filename}: {error.strerror}" if error.filename else f"seqmill: {error}")
+        sys.exit(f"seqmill: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}")
+    except MemoryError:
+        sys.exit("seqmill: out of memory; give this job more, or lower --memory")
     finally:
         gc.freeze()  # spares the exit a last walk over them
+
+
+def _flush() -> None:
+    """While a failure can still be told. After one, keep the interpreter from trying again as it exits."""
+    try:
+        if sys.stdout and not sys.stdout.closed:
+            sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise OSError(error.errno, error.strerror, "the standard output") from None

@@ -1,15 +1,24 @@
-"""Outputs that are whole or absent, whatever happens to the process."""
+"""Outputs that are whole or absent, and scratch folders that do not pile up, whatever happens to the process."""
 
 import fcntl
 import os
 import shutil
+import socket
+import stat
+import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from seqmill.errors import InputError, SeqmillError
 
 StrPath = str | os.PathLike[str]
+
+LOCK, NEW, OLD = "lock", "new", "old"
+OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/")  # may lead to a plain file, which is the shell's to keep
+
+_writing: set[Path] = set()  # by this process
 
 
 @contextmanager
@@ -20,54 +29,149 @@ def whole(path: StrPath, *, inputs: Iterable[StrPath] = (), companions: Iterable
     such files, so that old ones do not outlive the file they describe. An old folder of that name is replaced only by
     a folder, and it is for the caller to check that it may go.
     """
-    if "://" in os.fspath(path):
-        raise InputError(path, "only a dataset, NAME.parquet, can be written to a URL")
     target = Path(path)
-    if target.exists() and not (target.is_file() or target.is_dir()):  # a pipe or a device
-        yield target
+    if str(target).startswith(OPEN_FILES) or (target.exists() and not (target.is_file() or target.is_dir())):
+        with _blaming(path, target):
+            yield target
         return
-    target = target.resolve()
-    for source in inputs:
-        if Path(source).resolve().is_relative_to(target) or target.is_relative_to(Path(source).resolve()):
-            raise InputError(path, f"the output would overwrite the input {source}")
-    staging = target.with_name(f".{target.name}.partial")
-    with _claimed(staging, path):
-        new = staging / "new" / target.name
-        new.parent.mkdir()
-        try:
-            yield new
-        except OSError as error:
-            if error.errno and (error.filename is None or str(error.filename).startswith(str(staging))):
-                raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
-            raise
-        if target.is_dir() and new.is_dir():
-            target.rename(staging / "old")
-        elif target.is_dir():
-            raise InputError(path, "is a folder")
-        for suffix in companions:
-            target.with_name(target.name + suffix).unlink(missing_ok=True)
+    target = Path(os.path.realpath(target))
+    beside = [target.with_name(target.name + suffix) for suffix in companions]
+    _check(path, [target, *beside], inputs)
+    with _staging(target, path) as staging, ExitStack() as stack, _blaming(path, staging):
+        _writing.update([target, *beside])
+        stack.callback(_writing.difference_update, [target, *beside])
+        yield (new := staging / NEW / target.name)
+        if target.is_dir() != new.is_dir() and target.exists():
+            raise InputError(path, "is a folder" if target.is_dir() else "is a file")
+        if target.exists():  # what was kept from other users stays so
+            new.chmod(new.stat().st_mode & (target.stat().st_mode | ~0o077))
+        if target.is_dir():
+            target.rename(staging / OLD)
+        for companion in beside:
+            companion.unlink(missing_ok=True)
         new.replace(target)
         for companion in new.parent.iterdir():
             companion.replace(target.with_name(companion.name))
 
 
 @contextmanager
-def _claimed(staging: Path, output: StrPath) -> Iterator[None]:
-    """Own the staging folder, emptied of what a killed run left there. A live run keeps it."""
+def scratch(parent: StrPath | None = None) -> Iterator[str]:
+    """A private folder for the block, by default in $TMPDIR. Making one clears away those of killed runs there."""
+    parent = Path(parent or tempfile.gettempdir())
+    prefix = f"seqmill-{socket.gethostname()}."  # a shared file system may keep its locks to each node
+    folder = parent / (prefix + uuid.uuid4().hex)
+    with ExitStack() as stack:
+        try:
+            for name in os.listdir(parent):  # noqa: PTH208 (there may be many)
+                if name.rpartition(".")[0] + "." == prefix:
+                    _clear_if_abandoned(parent / name)
+            stack.enter_context(_held(folder, 0o700))
+        except OSError as error:
+            raise InputError(parent, f"cannot spill here: {error.strerror}; set --tmp-dir") from error
+        yield str(folder)
+
+
+def _check(path: StrPath, written: list[Path], inputs: Iterable[StrPath]) -> None:
+    def overlaps(other: Path) -> bool:
+        return any(own.is_relative_to(other) or other.is_relative_to(own) for own in written)
+
+    if "://" in os.fspath(path):
+        raise InputError(path, "only a dataset, NAME.parquet, can be written to a URL")
+    if os.fspath(path) == "-":
+        raise SeqmillError("this output cannot go to the standard output; name a file in place of -")
+    for source in inputs:
+        if overlaps(Path(os.path.realpath("/dev/stdin" if os.fspath(source) == "-" else source))):
+            raise InputError(path, f"the output would overwrite the input {source}")
+    if other := next(filter(overlaps, _writing.copy()), None):
+        raise InputError(path, f"collides with {other.name}, another output of this run")
+    if written[0].exists() and not os.access(written[0], os.W_OK):  # renaming over it would need no permission
+        raise InputError(path, "is write-protected, so it will not be replaced")
+
+
+@contextmanager
+def _blaming(path: StrPath, draft: Path) -> Iterator[None]:
+    """A failure to write is told under the name that the user gave."""
     try:
-        staging.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as error:
-        raise InputError(output, f"cannot be written: {error.strerror}") from error
-    with (staging / "lock").open("w") as lock:
+        if error.errno and (error.filename is None or str(error.filename).startswith(str(draft))):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
+
+
+@contextmanager
+def _staging(target: Path, path: StrPath) -> Iterator[Path]:
+    """A hidden folder beside the target, emptied of what a killed run left there. A live run keeps it."""
+    staging = target.with_name(f".{target.name}.partial")
+
+    def restore() -> None:  # two folders cannot be swapped in one step, and a run may end between the two
+        if (staging / OLD).exists() and not target.exists():
+            (staging / OLD).rename(target)
+
+    with ExitStack() as stack:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            staging.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_held(staging))
+            stack.callback(restore)
+            restore()
+            _empty(staging)
+            (staging / NEW).mkdir()
         except BlockingIOError:
-            raise SeqmillError(f"{output}: another run is writing it") from None
-        except OSError:  # some cluster file systems are mounted without locks
-            pass
-        for leftover in ("new", "old"):
-            shutil.rmtree(staging / leftover, ignore_errors=True)
-        try:
-            yield
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+            raise SeqmillError(f"{path}: another run is writing it") from None
+        except OSError as error:
+            raise InputError(path, f"cannot be written: {error.strerror}") from error
+        yield staging
+
+
+@contextmanager
+def _held(folder: Path, mode: int = 0o777) -> Iterator[None]:
+    """Make or take over a folder, and remove it after the block. Raises BlockingIOError if a live run holds it."""
+    try:
+        while True:
+            folder.mkdir(mode, exist_ok=True)
+            with ExitStack() as stack:
+                try:
+                    file = stack.enter_context((folder / LOCK).open("w"))
+                    lock(file.fileno())
+                    if not os.path.samestat(os.fstat(file.fileno()), (folder / LOCK).stat()):
+                        continue
+                except FileNotFoundError:  # its last holder was removing it just now
+                    continue
+                stack.callback((folder / LOCK).unlink, missing_ok=True)  # last, since the next run may then come in
+                stack.callback(_empty, folder)
+                yield
+                return
+    finally:
+        with suppress(OSError):  # not empty, if another run holds it
+            folder.rmdir()
+
+
+def lock(descriptor: int) -> None:
+    """Until the file is closed or the process ends. Raises BlockingIOError if another has it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise
+    except OSError:  # some cluster file systems are mounted without locks
+        pass
+
+
+def _clear_if_abandoned(folder: Path) -> None:
+    """Only if it is this user's, and its lock shows that its run has ended."""
+    with suppress(OSError):
+        if stat.S_ISDIR((found := folder.lstat()).st_mode) and found.st_uid == os.getuid():
+            with (folder / LOCK).open("w") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _empty(folder)
+                (folder / LOCK).unlink()
+            folder.rmdir()
+
+
+def _empty(folder: Path) -> None:
+    """Of all but its lock."""
+    with suppress(OSError):
+        for entry in folder.iterdir():
+            if entry.is_dir():
+                shutil.rmtree(entry, ignore_errors=True)
+            elif entry.name != LOCK:
+                entry.unlink(missing_ok=True)

@@ -23,7 +23,7 @@ def load_kmers(path: StrPath, *, settings: Settings | None = None) -> "Kmers":
 
 class _Part(NamedTuple):
     number: int
-    name: str
+    stored: dataset.Part
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +57,7 @@ class Kmers(Stored):
         if not storage.has_extension(path, ".parquet"):
             return super().save(path)
         system, source = storage.locate(self.path)
-        with dataset.new_dataset(path, [self.path]) as folder:
+        with dataset.new_dataset(path, [self.path], "kmers") as folder:
             target_system, target = storage.locate(folder)
             fs.copy_files(source, target, source_filesystem=system, destination_filesystem=target_system)
         return None
@@ -68,10 +68,10 @@ class Kmers(Stored):
 
     def _scan(self, engine: Engine) -> Scan:
         stored = self._dataset
-        parts = [_Part(number, part.name) for number, part in enumerate(stored.parts)]
+        parts = [_Part(number, part) for number, part in enumerate(stored.parts)]
         return Scan(stored.schema, partial(_read, self.path), parts, [self.path], titled=False)
 
 
 def _read(folder: str, part: _Part) -> Iterator[pa.RecordBatch]:
-    with dataset.open_part(folder, part.name) as file, dataset.blaming(storage.join(folder, part.name)):
+    with dataset.open_part(folder, part.stored) as file, dataset.blaming(storage.join(folder, part.stored.name)):
         yield from file.iter_batches(use_threads=False)

@@ -3,12 +3,10 @@
 import html
 import itertools
 import os
-import shutil
-import tempfile
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,7 +15,7 @@ import pyarrow as pa
 
 from seqmill.engine import Engine, Settings, open_engine
 from seqmill.errors import InputError
-from seqmill.files import StrPath
+from seqmill.files import StrPath, scratch
 from seqmill.formats import storage
 from seqmill.reads.stats.report import Report
 from seqmill.reads.stats.streaming import stream
@@ -49,9 +47,9 @@ class Scratch:
     """A place for a stage's result, which lasts as long as anything refers to this."""
 
     def __init__(self, settings: Settings, name: str) -> None:
-        folder = tempfile.mkdtemp(dir=settings.tmp_dir, prefix="seqmill-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.path = f"{folder}/{name}"
+        stack = ExitStack()
+        self.path = f"{stack.enter_context(scratch(settings.tmp_dir))}/{name}"
+        weakref.finalize(self, stack.close)
 
 
 class Table(ABC):

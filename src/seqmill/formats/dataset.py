@@ -2,13 +2,15 @@
 
 `header.parquet` has no rows. Its footer holds the manifest: format version, kind, parts, and what the kind adds. It is
 a Parquet file because some readers refuse a folder with anything else in it, and it is written last.
+Parquet has checksums for pages but none for footers, so the manifest has one for each part's, and one of its own.
 """
 
 import json
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,8 +24,10 @@ from seqmill.formats import storage
 
 FORMAT_VERSION = 1
 HEADER_FILE = "header.parquet"
-PART_NAME = re.compile(r"part-\d{7}-\d{4}\.parquet")
-MANIFEST_KEY = "seqmill"
+OWN_NAME = re.compile(r"(part-\d{7}-\d{4}|header)\.parquet|\.snakemake_timestamp|\.DS_Store|\._.*")
+MANIFEST_KEY, CHECKSUM_KEY = b"seqmill", b"seqmill.crc32"
+TRAILER_BYTES = 8  # the footer's length, and the magic
+LARGEST_FOOTER = 2**27
 WRITER_DEFAULTS = {
     "compression": "zstd",
     "data_page_version": "1.0",
@@ -35,6 +39,7 @@ WRITER_DEFAULTS = {
 class Part(NamedTuple):
     name: str
     rows: int
+    checksum: int | None = None  # of its footer; the manifest adds it
 
 
 @dataclass(frozen=True)
@@ -66,9 +71,11 @@ def open_dataset(path: StrPath, kind: str | None = None) -> Dataset:
     if not is_dataset(path):
         raise InputError(path, f"is not a seqmill dataset: that is a folder with {HEADER_FILE} in it")
     with open_part(path, HEADER_FILE) as file:
-        schema, text = file.schema_arrow.remove_metadata(), (file.metadata.metadata or {}).get(MANIFEST_KEY.encode())
+        schema, footer = file.schema_arrow.remove_metadata(), file.metadata.metadata or {}
     try:
-        manifest = json.loads(text or "")
+        manifest, checksum = json.loads(footer[MANIFEST_KEY]), zlib.crc32(footer[MANIFEST_KEY])
+        if int(footer.get(CHECKSUM_KEY, checksum)) != checksum:
+            raise ValueError
         if manifest["version"] > FORMAT_VERSION:
             raise InputError(path, f"has format version {manifest['version']}; upgrade seqmill to read it")
         parts = [Part(*part) for part in manifest["parts"]]
@@ -83,12 +90,30 @@ def open_dataset(path: StrPath, kind: str | None = None) -> Dataset:
 
 
 @contextmanager
-def open_part(folder: StrPath, name: str, **options: Any) -> Iterator[pq.ParquetFile]:
+def open_part(folder: StrPath, part: Part | str, **options: Any) -> Iterator[pq.ParquetFile]:
+    """One of a manifest, which must be as it was written; or any file by its name."""
+    name, _, checksum = part if isinstance(part, Part) else Part(part, 0)
     path = storage.join(folder, name)
     with storage.open_input(path) as source:
+        if checksum is not None and _footer_checksum(source) != checksum:
+            raise InputError(path, "is damaged, or is not the file that the dataset was written with")
         with blaming(path):
             file = pq.ParquetFile(source, page_checksum_verification=True, pre_buffer=storage.is_url(path), **options)
         yield file
+
+
+def _footer_checksum(file: pa.NativeFile) -> int:
+    end = max(file.size() - TRAILER_BYTES, 0)
+    start = max(end - int.from_bytes(file.read_at(4, end), "little"), 0)
+    return zlib.crc32(file.read_at(min(end - start, LARGEST_FOOTER) + TRAILER_BYTES, start))
+
+
+def read_group(path: str, file: pq.ParquetFile, index: int, columns: Sequence[str] | None) -> pa.RecordBatch:
+    with blaming(path):
+        table = file.read_row_group(index, columns, use_threads=False)
+        if table.num_rows != file.metadata.row_group(index).num_rows:
+            raise pa.ArrowInvalid("a page has lost rows")  # pages' headers have no checksum
+    return table.combine_chunks().to_batches()[0]
 
 
 @contextmanager
@@ -96,15 +121,14 @@ def blaming(path: StrPath) -> Iterator[None]:
     """Around reading a Parquet file."""
     try:
         yield
-    except (pa.ArrowInvalid, OSError) as error:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OSError, UnicodeDecodeError) as error:
         raise InputError(path, f"is damaged or not Parquet: {str(error).strip().splitlines()[0]}") from None
 
 
 @contextmanager
-def new_dataset(path: StrPath, inputs: Iterable[StrPath] = ()) -> Iterator[str]:
+def new_dataset(path: StrPath, inputs: Iterable[StrPath], kind: str) -> Iterator[str]:
     """Yield the folder to write parts into. End the block with `write_manifest`."""
-    if storage.status(path).is_file or not (is_dataset(path) or all(map(PART_NAME.fullmatch, storage.names_in(path)))):
-        raise InputError(path, "exists and is not a seqmill dataset, so it will not be replaced")
+    _check_replaceable(path, kind)
     if storage.is_url(path):
         with _remote_draft(os.fspath(path), inputs) as draft:
             yield draft
@@ -112,6 +136,19 @@ def new_dataset(path: StrPath, inputs: Iterable[StrPath] = ()) -> Iterator[str]:
     with whole(path, inputs=inputs) as folder:
         folder.mkdir()
         yield str(folder)
+
+
+def _check_replaceable(path: StrPath, kind: str) -> None:
+    """A forgotten OUT makes the last input the output, and a folder may have been given a user's own files."""
+    if storage.status(path).is_file:
+        cause = "is a file, not a dataset"
+    elif others := [name for name in storage.names_in(path) if not OWN_NAME.fullmatch(name)]:
+        cause = f"holds {others[0]}, which is no part of a dataset"
+    elif (found := kind_in(path)) not in (kind, None):
+        cause = f"holds {found}, not {kind}"
+    else:
+        return
+    raise InputError(path, f"{cause}, so it will not be replaced")
 
 
 @contextmanager
@@ -154,9 +191,14 @@ def part_writer(folder: str, name: str, schema: pa.Schema, **options: Any) -> pq
 def write_manifest(
     folder: str, kind: str, schema: pa.Schema, parts: Iterable[Part], metadata: Mapping[str, Any]
 ) -> None:
-    manifest = {"version": FORMAT_VERSION, "kind": kind, "parts": list(parts), "metadata": metadata}
+    def sealed(part: Part) -> Part:
+        with storage.open_input(storage.join(folder, part.name)) as file:
+            return part._replace(checksum=_footer_checksum(file))
+
+    manifest = {"version": FORMAT_VERSION, "kind": kind, "parts": list(map(sealed, parts)), "metadata": metadata}
+    text = json.dumps(manifest).encode()
     with part_writer(folder, HEADER_FILE, schema) as writer:
-        writer.add_key_value_metadata({MANIFEST_KEY: json.dumps(manifest)})
+        writer.add_key_value_metadata({MANIFEST_KEY: text, CHECKSUM_KEY: str(zlib.crc32(text))})
 
 
 def rename_part(folder: str, old: str, new: str) -> None:

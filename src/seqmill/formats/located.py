@@ -113,8 +113,7 @@ class StoredChunk(Chunk):
     rows: np.ndarray | None = None  # those that filters have left
 
     def batch(self, columns: Sequence[str] | None = None) -> pa.RecordBatch:
-        with dataset.blaming(self.path):
-            batch = self.file.read_row_group(self.index, columns, use_threads=False).combine_chunks().to_batches()[0]
+        batch = dataset.read_group(self.path, self.file, self.index, columns)
         return batch if self.rows is None else batch.take(wrap(self.rows))
 
     def filter(self, mask: np.ndarray) -> Self:
@@ -122,17 +121,17 @@ class StoredChunk(Chunk):
 
 
 def stored_pieces(stored: Dataset, regions: Sequence[Region], condition: str | None, **options: Any) -> Iterator[Piece]:
-    return (partial(_read_part, stored.path, part.name, regions, condition, options) for part in stored.parts)
+    return (partial(_read_part, stored.path, part, regions, condition, options) for part in stored.parts)
 
 
 def _read_part(
-    folder: str, name: str, regions: Sequence[Region], condition: str | None, options: dict[str, Any]
+    folder: str, part: Part, regions: Sequence[Region], condition: str | None, options: dict[str, Any]
 ) -> Iterator[Chunk]:
-    with dataset.open_part(folder, name, **options) as file:
+    with dataset.open_part(folder, part, **options) as file:
         for index, ranges in enumerate(row_groups.ranges(file)):
             is_near = not regions or _may_overlap(file.metadata.row_group(index), regions)
             if is_near and (not condition or ranges.may_meet(condition)):
-                yield StoredChunk(storage.join(folder, name), file, index)
+                yield StoredChunk(storage.join(folder, part.name), file, index)
 
 
 def _may_overlap(group: pq.RowGroupMetaData, regions: Sequence[Region]) -> bool:

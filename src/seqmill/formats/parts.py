@@ -3,14 +3,13 @@
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from seqmill.files import StrPath, whole
+from seqmill.files import StrPath, scratch, whole
 from seqmill.formats import bgzf, storage
 
 GZIP_LEVEL = 2  # on sequences, the usual level 6 takes several times as long to save a twentieth
@@ -48,14 +47,16 @@ class Joined:
 
 
 @contextmanager
-def joined(path: StrPath, inputs: Iterable[StrPath], tmp_dir: Path | None) -> Iterator[Joined]:
+def joined(
+    path: StrPath, inputs: Iterable[StrPath], tmp_dir: Path | None, companions: Iterable[str] = ()
+) -> Iterator[Joined]:
     with ExitStack() as stack:
-        file, scratch = sys.stdout.buffer, tmp_dir
+        file, near = sys.stdout.buffer, tmp_dir
         if os.fspath(path) != "-":
-            draft = stack.enter_context(whole(path, inputs=inputs))
-            scratch = tmp_dir if storage.is_pipe(draft) else draft.parent
+            draft = stack.enter_context(whole(path, inputs=inputs, companions=companions))
+            near = tmp_dir if draft == Path(path) else draft.parent
             file = stack.enter_context(draft.open("wb"))
-        parts = Parts(stack.enter_context(tempfile.TemporaryDirectory(dir=scratch)), storage.has_extension(path, ".gz"))
+        parts = Parts(stack.enter_context(scratch(near)), storage.has_extension(path, ".gz"))
         yield Joined(parts, file)
         file.write(bgzf.END_OF_FILE if parts.compressed else b"")
         file.flush()

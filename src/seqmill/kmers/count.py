@@ -69,8 +69,8 @@ def count_kmers(
     plan = _Plan(coding, min_count, top, engine.batch_bytes, bits, min(max(bits - 1, 1), 2 * k))
     with ExitStack() as stack:
         texts = [(histogram, summary.histogram_text), (top_file, summary.top_text)]
-        drafts = [(stack.enter_context(whole(path, inputs=reads.paths)), text) for path, text in texts if path]
-        sink = stack.enter_context(output.opened(target, reads.paths, coding, summary, engine))
+        drafts = [(stack.enter_context(whole(path, inputs=reads.files)), text) for path, text in texts if path]
+        sink = stack.enter_context(output.opened(target, reads.files, coding, summary, engine))
         counted = _counted(reads.splits(QC_FAILED | NOT_PRIMARY, overlap=k - 1), plan, engine)
         for dropped in counted.notes:
             summary.merge(dropped)

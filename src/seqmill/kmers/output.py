@@ -38,7 +38,7 @@ def opened(
 ) -> Iterator[Output]:
     """The summary must be complete when the block ends."""
     if storage.has_extension(path, ".parquet"):
-        with dataset.new_dataset(path, inputs) as folder:
+        with dataset.new_dataset(path, inputs, KIND) as folder:
             kept: dict[int, int] = {}
             yield Output(partial(_write_parquet, folder, coding), kept.__setitem__)
             files = [dataset.Part(dataset.part_name(number), rows) for number, rows in kept.items()]

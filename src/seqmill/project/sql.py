@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ import pyarrow as pa
 from seqmill.engine import Settings
 from seqmill.engine.arrays import Texts
 from seqmill.errors import InputError, SeqmillError
-from seqmill.files import StrPath, whole
+from seqmill.files import StrPath, scratch, whole
 from seqmill.formats import dataset, storage
 from seqmill.formats.variants.genotypes import genotypes_query
 from seqmill.machine import cores, parse_memory
@@ -99,7 +98,7 @@ def _may_use(query: str, name: str) -> bool:
 
 @contextmanager
 def _session(settings: Settings, catalog: Mapping[str, Table]) -> Iterator[Connection]:
-    with tempfile.TemporaryDirectory(dir=settings.tmp_dir, prefix="seqmill-") as spill:
+    with scratch(settings.tmp_dir) as spill:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,

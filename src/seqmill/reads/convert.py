@@ -15,6 +15,6 @@ def convert(source: Source, target: Target, engine: Engine) -> None:
         if could_be_outputs and error.path in source.paths[1:] and not storage.status(error.path).is_file:
             raise InputError(error.path, f"{error.cause}; to write a pair of files, name them as R#.fastq") from None
         raise
-    with Sink(target, reads.paths, engine) as sink:
+    with Sink(target, reads.files, engine) as sink:
         header = reads.header.with_program("seqmill convert")
         sink.write("convert", header, Split.chunks, reads.splits(), reads.estimated_bytes)

@@ -1,7 +1,6 @@
 """Variants and features from one format to another."""
 
 import os
-from pathlib import Path
 
 from seqmill.engine import Engine
 from seqmill.errors import InputError
@@ -21,17 +20,15 @@ def convert_variants(source: Source, output: StrPath, engine: Engine) -> None:
         raise InputError(output, "is not named like a file of variants: .vcf, .vcf.gz, .bcf or .parquet")
     header, variants = open_variants(source, engine)
     if storage.has_extension(output, ".parquet"):
-        with dataset.new_dataset(output, storage.expand(source.paths)) as folder:
+        with dataset.new_dataset(output, storage.expand(source.paths), kinds.VARIANTS) as folder:
             metadata = {"header": header.text, "samples": header.samples}
             located.write_dataset(folder, kinds.VARIANTS, variants, metadata, engine)
         return
-    with parts.joined(output, storage.expand(source.paths), engine.settings.tmp_dir) as file:
+    with parts.joined(output, storage.expand(source.paths), engine.settings.tmp_dir, INDEXES) as file:
         if storage.has_extension(output, ".bcf"):
             sink.write_bcf(file, output, header, variants.splits, engine)
         else:
             sink.write_vcf(file, header, variants.splits, engine)
-        for suffix in INDEXES:  # of the file that is being replaced
-            Path(os.fspath(output) + suffix).unlink(missing_ok=True)
 
 
 def convert_features(source: Source, output: StrPath, engine: Engine) -> None:
@@ -40,5 +37,5 @@ def convert_features(source: Source, output: StrPath, engine: Engine) -> None:
     if not storage.has_extension(output, ".parquet"):
         raise InputError(output, "features are written as a dataset, so name it NAME.parquet")
     features = open_features(source, engine)
-    with dataset.new_dataset(output, storage.expand(source.paths)) as folder:
+    with dataset.new_dataset(output, storage.expand(source.paths), kinds.FEATURES) as folder:
         located.write_dataset(folder, kinds.FEATURES, features, {}, engine)

@@ -32,14 +32,14 @@ class DatasetInput(Input):
             none = schema.batch({field.name: pa.nulls(0, field.type) for field in self._dataset.schema}, 0)
             where.matches(selection.where, ArrowChunk(none, self.header).batch(selection.where_columns))
         for part in self._dataset.parts:
-            yield partial(read_part, self.path, part.name, self.header, selection)
+            yield partial(read_part, self.path, part, self.header, selection)
 
 
-def read_part(folder: str, name: str, header: Header, selection: Selection = EVERYTHING) -> Iterator[Chunk]:
-    with dataset.open_part(folder, name, read_dictionary=schema.LABELS) as file:
+def read_part(folder: str, part: dataset.Part, header: Header, selection: Selection = EVERYTHING) -> Iterator[Chunk]:
+    with dataset.open_part(folder, part, read_dictionary=schema.LABELS) as file:
         for index, group in enumerate(row_groups.ranges(file, RENAMED_IN_MERGES)):
             if selection.may_want(group):
-                yield RowGroupChunk(f"{folder}/{name}", file, index, header)
+                yield RowGroupChunk(f"{folder}/{part.name}", file, index, header)
 
 
 @dataclass
@@ -58,9 +58,7 @@ class RowGroupChunk(Chunk):
                 *(name for name in names if name != "tags"),
                 *(f"tags.{name}" for name in stored if tag_schema.is_wanted(name, tags)),
             ]
-        with dataset.blaming(self.path):
-            table = self.file.read_row_group(self.index, names or ["flags"], use_threads=False)
-        batch = table.combine_chunks().to_batches()[0]
+        batch = dataset.read_group(self.path, self.file, self.index, names or ["flags"])
         return ArrowChunk(batch if self.rows is None else batch.take(wrap(self.rows)), self.header).batch(columns)
 
     def filter(self, mask: np.ndarray) -> Chunk:

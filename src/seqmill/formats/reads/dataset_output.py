@@ -53,7 +53,7 @@ def finish(folder: str, header: Header, written: Sequence[Written], engine: Engi
 
 
 def _widen(folder: str, header: Header, tags: frozenset[Column], name: str) -> None:
-    _write_file(folder, f"_{name}", tags, (chunk.batch() for chunk in read_part(folder, name, header)))
+    _write_file(folder, f"_{name}", tags, (chunk.batch() for chunk in read_part(folder, Part(name, 0), header)))
     dataset.rename_part(folder, f"_{name}", name)
 
 

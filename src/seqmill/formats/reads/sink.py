@@ -5,7 +5,6 @@ import shutil
 import struct
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import IO, Any
 from seqmill.engine import Engine
 from seqmill.engine.base import Together
 from seqmill.errors import InputError
-from seqmill.files import StrPath, whole
+from seqmill.files import StrPath, scratch, whole
 from seqmill.formats import bgzf, dataset, fastx, htslib, storage
 from seqmill.formats.reads import dataset_output
 from seqmill.formats.reads.chunk import Chunk
@@ -54,7 +53,7 @@ class Sink(ExitStack):
 
             self._sequences = self.enter_context(FastxOutput(path, inputs, engine))
         elif self._is_dataset:
-            self._draft = self.enter_context(dataset.new_dataset(path, inputs))
+            self._draft = self.enter_context(dataset.new_dataset(path, inputs, dataset_output.KIND))
         elif storage.has_extension(path, ".bam", ".sam", ".sam.gz", ".cram"):
             self._draft = str(self.enter_context(whole(path, inputs=inputs, companions=INDEXES)))
         elif not self._to_stdout:
@@ -73,9 +72,8 @@ class Sink(ExitStack):
             dataset_output.finish(self._draft, header, [file for files in written for file in files], engine)
             return
         is_bam = storage.has_extension(path, ".bam")
-        is_file = not self._to_stdout and not storage.is_pipe(self._draft)
-        scratch = Path(self._draft).parent if is_file else engine.settings.tmp_dir
-        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        is_file = not self._to_stdout and Path(self._draft) != Path(path)
+        with scratch(Path(self._draft).parent if is_file else engine.settings.tmp_dir) as folder:
             level = self._target.level if is_bam else 0
             parts = engine.map(stage, partial(_write_blocks, folder, level, produce), splits)
             if is_bam:

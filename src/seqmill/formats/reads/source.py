@@ -82,6 +82,7 @@ class OpenReads:
     def __init__(self, source: Source, engine: Engine) -> None:
         self.source, self._engine = source, engine
         self.paths = storage.expand(source.paths)
+        self.files = [*self.paths, *filter(None, [source.reference])]  # which no output may replace
         self._inputs = [_open(path, source.reference, engine) for path in self.paths]
         if sum(isinstance(file, SequenceInput) for file in self._inputs) > 1:
             from seqmill.formats.reads.fastx_input import pair_up

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from seqmill.engine import Engine
 from seqmill.errors import InputError
-from seqmill.files import StrPath
+from seqmill.files import StrPath, scratch
 from seqmill.formats import storage
 from seqmill.formats.reads.rows import no_rows, rows_of
 from seqmill.formats.reads.source import Source, Split
@@ -54,7 +54,7 @@ def plugin_report(
         if plugin.combine and schema.names:
             combined = _combined(plugin, pa.RecordBatchReader.from_batches(schema, batches()), engine)
             schema, batches = combined.schema, combined.to_batches
-        yield Report.of_table(schema, batches, [*reads.paths, plugin.file]).titled(schema.names)
+        yield Report.of_table(schema, batches, [*reads.files, plugin.file]).titled(schema.names)
 
 
 def _apply(
@@ -111,7 +111,7 @@ def _combined(plugin: Plugin, rows: pa.RecordBatchReader, engine: Engine) -> pa.
             return _as_table(plugin.combine(rows.read_all()))
         import duckdb
 
-        with tempfile.TemporaryDirectory(dir=engine.settings.tmp_dir, prefix="seqmill-") as spill:
+        with scratch(engine.settings.tmp_dir) as spill:
             limits = {"threads": "1", "memory_limit": f"{engine.memory}B", "temp_directory": spill}
             with duckdb.connect(config={"autoinstall_known_extensions": False, **limits}) as connection:
                 connection.from_arrow(rows).create("rows")  # a stream could be read only once

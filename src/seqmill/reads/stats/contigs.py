@@ -30,7 +30,7 @@ def contigs(source: Source, engine: Engine, *, counts: bool = False) -> Report:
             columns += map(wrap, sum(tallies, np.zeros((len(listed), 2), np.int64)).T)
         return [pa.RecordBatch.from_arrays(columns, schema=schema).take(wrap(rows))]
 
-    return Report.of_table(schema, batches, reads.paths)
+    return Report.of_table(schema, batches, reads.files)
 
 
 def _tally(rows: int, split: Split) -> np.ndarray:

@@ -58,7 +58,7 @@ def flagstat(source: Source, engine: Engine) -> Report:
     def batches() -> list[pa.RecordBatch]:
         return [pa.RecordBatch.from_arrays([strings(list(MEASURES)), *map(wrap, counts().T)], schema=SCHEMA)]
 
-    return Report(SCHEMA, batches, lambda: [_text(dict(zip(MEASURES, counts(), strict=True))).encode()], reads.paths)
+    return Report(SCHEMA, batches, lambda: [_text(dict(zip(MEASURES, counts(), strict=True))).encode()], reads.files)
 
 
 def _tally(split: Split) -> np.ndarray:

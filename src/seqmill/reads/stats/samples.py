@@ -34,7 +34,7 @@ class Samples:
         self.reads = [source.open(engine) for source in ([sources] if isinstance(sources, Source) else sources)]
         if not self.reads:
             raise SeqmillError("no input was given")
-        self.paths = [path for reads in self.reads for path in reads.paths]
+        self.paths = [path for reads in self.reads for path in reads.files]
         self.labels = [reads.paths[0] for reads in self.reads]
         merged = merge_headers([reads.header for reads in self.reads], self.labels).header
         self.header = Header.of(line for line in merged.lines if line.startswith("@SQ"))

@@ -1,7 +1,6 @@
 """A stage whose tasks each yield more than may wait in memory, such as a row for every base."""
 
 import pickle
-import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 from seqmill.engine import Engine
 from seqmill.engine.base import Together
 from seqmill.errors import InputError
+from seqmill.files import scratch
 
 Item = TypeVar("Item", bound=Iterable[Any])  # a tuple of arrays
 
@@ -19,7 +19,7 @@ def stream(
     engine: Engine, stage: str, task: Callable[[Any], Iterable[Item]], splits: Iterable[Any] | Together
 ) -> Iterator[Item]:
     """All that the tasks yield, in order. What a task yields past a batch's worth waits its turn on disk."""
-    with tempfile.TemporaryDirectory(dir=engine.settings.tmp_dir, prefix="seqmill-") as folder:
+    with scratch(engine.settings.tmp_dir) as folder:
         for held, spool in engine.map(stage, partial(_collect, task, folder, engine.batch_bytes), splits):
             yield from held
             if spool:

@@ -48,7 +48,7 @@ def tags(source: Source, engine: Engine, values: Sequence[str] = (), *, top: int
                 yield _rows([tag], None, strings([OTHERS]), [others])
         yield _rows([TOTAL], None, None, [total])
 
-    return Report.of_table(SCHEMA, batches, reads.paths)
+    return Report.of_table(SCHEMA, batches, reads.files)
 
 
 def _rows(names: list[str], kinds: list[str] | None, values: pa.Array | None, counts: Any) -> pa.RecordBatch:

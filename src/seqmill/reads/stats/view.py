@@ -50,8 +50,8 @@ def view(
                 return
 
     if columns:
-        return Report.of_table(table, batches, reads.paths).titled(names if with_header else [])
-    return Report(table, batches, partial(_sam, reads, engine, wanted, limit, with_header), reads.paths)
+        return Report.of_table(table, batches, reads.files).titled(names if with_header else [])
+    return Report(table, batches, partial(_sam, reads, engine, wanted, limit, with_header), reads.files)
 
 
 def count_reads(source: Source, engine: Engine, wanted: ReadFilter = EVERY_READ) -> int:
@@ -61,7 +61,7 @@ def count_reads(source: Source, engine: Engine, wanted: ReadFilter = EVERY_READ)
 def save_reads(source: Source, target: Target, engine: Engine, wanted: ReadFilter = EVERY_READ) -> None:
     """With all that they hold, in any format that `convert` writes."""
     reads = source.open(engine)
-    with Sink(target, reads.paths, engine) as sink:
+    with Sink(target, reads.files, engine) as sink:
         sink.write("view", reads.header.with_program("seqmill view"), partial(_chunks, wanted, None), reads.splits())
 
 

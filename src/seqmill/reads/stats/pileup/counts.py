@@ -1,7 +1,6 @@
 """Counting one tile."""
 
 import itertools
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import pyarrow as pa
 from seqmill.engine import Bucket, Packet, Partition
 from seqmill.engine.arrays import Texts, allocate, numbers
 from seqmill.errors import InputError, SeqmillError
+from seqmill.files import scratch
 from seqmill.formats.bam import record
 from seqmill.formats.places import Intervals, contig_of, position_of, spread
 from seqmill.formats.reference import Reference, Stretches
@@ -98,7 +98,7 @@ class Counter:
             yield lambda: [group]
             return
         count = min(self.large[bucket.number] // self.room + 1, MOST_GROUPS)
-        with tempfile.TemporaryDirectory(dir=self.tmp_dir, prefix="seqmill-") as folder:
+        with scratch(self.tmp_dir) as folder:
             paths, turns = [f"{folder}/{part}" for part in range(count)], itertools.cycle(range(count))
             writers: list[pa.RecordBatchStreamWriter] = []
             with ExitStack() as stack:

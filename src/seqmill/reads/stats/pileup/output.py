@@ -67,7 +67,7 @@ def pileup(
                 yield text[:size].data
 
     titles = ["#CHROM", "POS", "REF"][: len(leading)] + measures
-    return Report(schema, batches, blocks, [*samples.paths, *filter(None, [genome])]).titled(titles)
+    return Report(schema, batches, blocks, samples.paths).titled(titles)
 
 
 def _reference(path: StrPath, header: Header, is_partial: bool) -> Reference:
