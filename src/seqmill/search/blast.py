@@ -10,7 +10,6 @@ from typing import IO, NamedTuple
 from seqmill.errors import InputError, SeqmillError
 from seqmill.search import blast_database, blast_formats, fasta
 from seqmill.search.chunks import Part, Sizing, Unsearchable
-from seqmill.search.databases import built_once, digest, fingerprint
 from seqmill.search.fasta import Record
 from seqmill.search.processes import Processes, ProgramFailed, feed, locate, output_of
 from seqmill.search.program import Program, log, option_values, refuse_options, with_value
@@ -140,8 +139,7 @@ class Blast(Program):
             feed(maker, map(bytes, fasta.read(source)), folder)
 
         name = re.sub(r'[\s"]', "_", source.name)
-        state = digest(database.name, molecule, fingerprint([source]), self.version.split()[1:])
-        return built_once(self.indexes / state, build) / name
+        return self.indexes.of(source, [database.name, molecule, self.version.split()[1:]], build) / name
 
     def companion(self, program: str) -> str:
         """Another program of the same installation."""

@@ -1,14 +1,10 @@
-"""Telling whether a database has changed, and indexing one only once."""
+"""Telling whether a database has changed."""
 
-import fcntl
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
-
-from seqmill.files import whole
 
 _READ_WHOLE = 32 << 20
 _SAMPLE = 1 << 16
@@ -30,21 +26,3 @@ def fingerprint(files: Iterable[Path]) -> str:
                 ends = file.read(_SAMPLE) + os.pread(file.fileno(), _SAMPLE, status.st_size - _SAMPLE)
                 states.append(f"{status.st_size} {status.st_mtime_ns} {hashlib.sha256(ends).hexdigest()}")
     return digest(states)
-
-
-def user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqmill" / "indexes"
-
-
-def built_once(folder: Path, build: Callable[[Path], object]) -> Path:
-    """`folder`, filled by `build` unless it is there. Runs that start together wait for the first."""
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with folder.with_name(f".{folder.name}.lock").open("w") as lock:
-            with suppress(OSError):  # some cluster file systems are mounted without locks
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            if not folder.is_dir():
-                with whole(folder) as new:
-                    new.mkdir()
-                    build(new)
-    return folder

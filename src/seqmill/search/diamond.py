@@ -9,7 +9,6 @@ from seqmill.errors import InputError, SeqmillError
 from seqmill.search import blast_database, blast_formats, fasta
 from seqmill.search.blast import require_molecule
 from seqmill.search.chunks import Part, Sizing
-from seqmill.search.databases import built_once, digest, fingerprint
 from seqmill.search.merge import Layout, merge
 from seqmill.search.processes import feed, locate, output_of
 from seqmill.search.program import Program, log, option_values, refuse_options, with_value
@@ -76,7 +75,7 @@ class Diamond(Program):
             feed([locate(self.words[0]), "makedb", "--quiet", "--in", "db.fa", "--db", "db"], [], folder)
             (folder / "db.fa").unlink()
 
-        return str(built_once(self.indexes / digest(fingerprint([source]), self.version), build) / "db.dmnd")
+        return str(self.indexes.of(source, self.version, build) / "db.dmnd")
 
     def seconds_per_residue(self) -> float:
         return 1e-6 + 1e-13 * self.database_bytes

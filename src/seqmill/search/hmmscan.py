@@ -14,7 +14,6 @@ from typing import IO, NoReturn
 from seqmill.errors import InputError, SeqmillError
 from seqmill.search import fasta
 from seqmill.search.chunks import Part, Sizing, Unsearchable
-from seqmill.search.databases import built_once, digest
 from seqmill.search.fasta import Record
 from seqmill.search.merge import Layout, merge
 from seqmill.search.processes import Processes, locate, output_of
@@ -93,7 +92,7 @@ class Hmmscan(Program):
             log.info(f"Pressing {source} into {self.indexes}")
             self._embedded.press(source, folder / "library")
 
-        return built_once(self.indexes / digest("pressed", self.files_state), build) / "library"
+        return self.indexes.of(source, "pressed", build) / "library"
 
     def seconds_per_residue(self) -> float:
         return 1e-7 + 1e-13 * self.database_bytes  # a node takes about 500 bytes, plain or pressed

@@ -11,6 +11,7 @@ from seqmill.errors import SeqmillError
 from seqmill.search.chunks import Part, Sizing
 from seqmill.search.databases import digest, fingerprint
 from seqmill.search.fasta import Record
+from seqmill.search.indexes import Indexes
 from seqmill.search.processes import Processes
 
 log = logging.getLogger("seqmill.search")
@@ -32,7 +33,7 @@ class Program(ABC):
     def __init__(self, words: Sequence[str], indexes: Path) -> None:
         self.words = list(words)
         self.name = Path(words[0]).name.removesuffix("+")
-        self.indexes = indexes.absolute()
+        self.indexes = Indexes(indexes)
 
     @property
     def kinds(self) -> list[str]:

@@ -12,10 +12,10 @@ from typing import IO
 
 from seqmill.errors import InputError, SeqmillError
 from seqmill.files import StrPath, whole
+from seqmill.machine import cache_folder
 from seqmill.search import fasta
 from seqmill.search.blast import FLAVOURS, Blast
 from seqmill.search.chunks import Chunk, Plan, Store, cut
-from seqmill.search.databases import user_cache
 from seqmill.search.diamond import Diamond
 from seqmill.search.hmmscan import Hmmscan
 from seqmill.search.processes import Processes, ProgramFailed
@@ -32,7 +32,7 @@ def program_for(
     words: Sequence[str], indexes: StrPath | None = None, hmm_format: str | None = None, installed: bool = False
 ) -> Program:
     """The program that a command names. `indexes` is where those of FASTA and plain HMM databases are kept."""
-    folder = Path(indexes) if indexes else user_cache()
+    folder = Path(indexes) if indexes else cache_folder() / "indexes"
     name = Path(words[0]).name.removesuffix("+") if words else ""
     if name == "hmmscan":
         return Hmmscan(words, folder, hmm_format or "domtblout", installed)

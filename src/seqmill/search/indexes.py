@@ -1,0 +1,68 @@
+"""The indexes that we keep of FASTA files and plain HMM libraries: built once, and deleted when their file changes."""
+
+import fcntl
+import json
+import os
+import shutil
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from seqmill.files import whole
+from seqmill.search.databases import digest, fingerprint
+
+_IN_USE = "in-use.lock"  # shared by the runs that use an index, however they end
+_SOURCE = "source.json"
+
+
+class Indexes:
+    """A folder of them. Those that this object has handed out stay for as long as it lives."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+
+    def __str__(self) -> str:
+        return str(self.folder)
+
+    def of(self, source: Path, recipe: object, build: Callable[[Path], object]) -> Path:
+        """The folder that `build` fills from `source`. `recipe` is whatever else the index depends on."""
+        state = fingerprint([source])
+        home = self.folder / digest(state, recipe)
+        self._hold(home)
+        if not (index := home / "index").is_dir():
+            named = os.path.relpath(source.resolve(), self.folder.resolve())  # a project may be moved
+            with (home / "building.lock").open("w") as lock:
+                _lock(lock.fileno(), fcntl.LOCK_EX)  # runs that start together wait for the first
+                if not index.is_dir():
+                    (home / _SOURCE).write_text(json.dumps([named, state]))
+                    self._delete_outdated(named, state)
+                    with whole(index) as new:
+                        new.mkdir()
+                        build(new)
+        return index
+
+    def _hold(self, home: Path) -> None:
+        while True:
+            home.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError):  # it is being deleted
+                handle = os.open(home / _IN_USE, os.O_RDONLY | os.O_CREAT, 0o666)
+                weakref.finalize(self, os.close, handle)
+                _lock(handle, fcntl.LOCK_SH)
+                if os.path.samestat(os.fstat(handle), (home / _IN_USE).stat()):
+                    return
+
+    def _delete_outdated(self, changed: str, state: str) -> None:
+        """Those of the file's earlier contents, and of files that are gone. One that is in use waits for next time."""
+        for record in self.folder.glob(f"*/{_SOURCE}"):
+            with suppress(OSError, ValueError), record.with_name(_IN_USE).open("r+") as lock:
+                source, its_state = json.loads(record.read_text())
+                if its_state != state if source == changed else not (self.folder / source).exists():
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    # Under another name first, or a kill would leave half an index to be used.
+                    shutil.rmtree(record.parent.rename(self.folder / f"deleted-{record.parent.name}"))
+
+
+def _lock(handle: int, kind: int) -> None:
+    with suppress(OSError):  # some cluster file systems are mounted without locks
+        fcntl.flock(handle, kind)
