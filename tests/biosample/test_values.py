@@ -27,7 +27,10 @@ def days(start, end, precision):
 
 READINGS = {
     "depth": {
-        **dict.fromkeys(["2 metre", "2 meter", "2 Meters", "200cm", "2,0 m", "2 m below sea surface"], (2, 2, "m")),
+        **dict.fromkeys(
+            ["2 metre", "2 meter", "2 Meters", "200cm", "2,0 m", "2 m water depth", "2 m below sea surface"],
+            (2, 2, "m"),
+        ),
         "2": (2, 2, None),
         "0.6-0.5": (0.5, 0.6, None),
         "55m-100m": (55, 100, "m"),
@@ -64,6 +67,7 @@ READINGS = {
         "Czech Republic": ("Czechia", "CZ", None),
         "Pacific Ocean:": ("Pacific Ocean", None, None),
     },
+    "env_broad_scale": {"Marine": ("ENVO:00000447", "marine biome", False)},
     "env_medium": dict.fromkeys(
         ["Soil", "soil [ENVO:00001998]", "ENVO_00001998", "ENVO:soil"], ("ENVO:00001998", "soil", False)
     ),
@@ -74,10 +78,10 @@ PROBLEMS = {
         "depth": ["1,250 m", "10cm-3"],
         "salinity": ["35%"],
         "lat_lon": ["-12.5 S 30 E"],
-        "env_medium": ["sludge ENVO:00002177"],
+        "env_medium": ["sludge ENVO:00002177", "mouth", "tissue"],
     },
     "unreadable": {
-        "collection_date": ["lab strain", "2012-06-31", "before 2006"],
+        "collection_date": ["lab strain", "2012-06-31", "before 2006", "11:15:00"],
         "depth": ["surface", "100meters_6", "N40.1164_W88.2899", "0Ð10 cm", "3 m above ground"],
         "lat_lon": ["12.5 N 30.1 S", "12.5"],
         "geo_loc_name": ["Congo", "OUTPATIENT"],
@@ -89,7 +93,7 @@ PROBLEMS = {
         "collection_date": ["2019/2012"],
     },
     "other unit": {"depth": ["5 psu"], "salinity": ["70g/L"]},
-    "not an ENVO term": {"env_medium": ["Fish2", "soil|Fish2"]},
+    "not an ENVO term": {"env_medium": ["Fish2", "soil|Fish2", "marine"]},
 }
 
 

@@ -11,24 +11,24 @@ import pyarrow.compute as pc
 from seqmill.biosample.arrays import column
 from seqmill.biosample.tables import LONG, METADATA, SCHEMAS
 from seqmill.biosample.values import LONGEST, UNREADABLE, Unread, dates, missing, packages, places, quantities
-from seqmill.biosample.values.envo import Ontology
+from seqmill.biosample.values.envo import Ontology, Term
 
 Reader = Callable[[str], Any]  # gives a named tuple of columns, or a list of them
 Row = dict[str, Any]
 
-ENVIRONMENTS = ("env_broad_scale", "env_local_scale", "env_medium")
-_RETIRED = ("env_biome", "env_feature", "env_material")
+_BIOMES = ("env_broad_scale", "env_biome")  # the second, like the last two below, is a retired name
+_ENVIRONMENTS = (*_BIOMES, "env_local_scale", "env_medium", "env_feature", "env_material")
 
 
 def readers(envo: Path | None) -> dict[str, dict[str, Reader]]:
     """For each typed table, its attributes and their readers."""
-    read_term: Reader = _ontology(envo, envo.stat().st_mtime_ns).read if envo else _no_ontology
+    read_term = _ontology(envo, envo.stat().st_mtime_ns).read if envo else _no_ontology
     return {
         "sample_measurements": {name: partial(quantities.read, name=name) for name in quantities.SCALES},
         "sample_collection_dates": {"collection_date": dates.read},
         "sample_coordinates": {"lat_lon": places.point},
         "sample_countries": {"geo_loc_name": places.place},
-        "sample_environments": dict.fromkeys(ENVIRONMENTS + _RETIRED, read_term),
+        "sample_environments": {name: partial(read_term, is_biome=name in _BIOMES) for name in _ENVIRONMENTS},
     }
 
 
@@ -105,5 +105,5 @@ def _ontology(obo: Path, _modified: int) -> Ontology:
     return Ontology(obo)
 
 
-def _no_ontology(_: str) -> None:
+def _no_ontology(text: str, *, is_biome: bool) -> list[Term]:
     raise Unread("no ontology given")

@@ -68,6 +68,8 @@ def _single(words: str) -> set[Span]:
     if not (match := _FIELDS.fullmatch(re.sub(r"(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d)", " ", words))):
         return set()
     fields = [field for field in match.groups() if field]
+    if ":" in words and not any(len(field) == 4 for field in fields):  # 11:15:00 is a time of day
+        return set()
     orders = {1: ["y"], 2: ["ym", "my"], 3: ["ymd", "dmy", "mdy"]}[len(fields)]
     if len(fields) < 3 and not any(len(field) == 4 and field.isdigit() for field in fields):
         # May-11 is a month of 2011, or a day of some year

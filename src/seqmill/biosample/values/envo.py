@@ -12,6 +12,8 @@ from seqmill.errors import InputError
 
 _ID = re.compile(r"(?:https?://purl\.obolibrary\.org/obo/)?ENVO ?[:_]? ?(\d+)", re.I)
 _NO_TERM = "not an ENVO term"
+# Without an id, these more often mean something else than ENVO's river mouth, seamount, tissue paper or rubbish.
+_HOMONYMS = {"mouth", "mountains", "tissue", "litter", "human biome", "acc", "bar", "stock", "track"}
 
 
 class Term(NamedTuple):
@@ -48,21 +50,24 @@ class Ontology:
             raise InputError(obo, "holds no ENVO terms; it should be ENVO's file in OBO format, envo.obo")
         self._by_name = {**synonyms, **labels}
 
-    def read(self, text: str) -> list[Term]:
-        """One term, or several between `|` or `;`, all of which must be known."""
+    def read(self, text: str, *, is_biome: bool = False) -> list[Term]:
+        """One term, or several between `|` or `;`, all of which must be known. A biome need not say that it is one."""
         try:
-            return [self._term(text)]
+            return [self._term(text, is_biome)]
         except Unread:
             parts = [part for part in re.split(r"[|;]|(?<=[\])]),", text) if part.strip()]
             if len(parts) < 2:
                 raise
-        return list(dict.fromkeys(map(self._term, parts)))
+        return list(dict.fromkeys(self._term(part, is_biome) for part in parts))
 
-    def _term(self, text: str) -> Term:
+    def _term(self, text: str, is_biome: bool) -> Term:
         ids = {f"ENVO:{digits}" for digits in _ID.findall(text)}
         label = _plain(re.sub(r"(?i)\benvo[:_]", " ", _ID.sub(" ", text)))
-        named = {self._current(each) for each in self._by_name.get(label, ())}
         if not ids:
+            if label in _HOMONYMS:
+                raise Unread(AMBIGUOUS)
+            spellings = [label, f"{label} biome"] if is_biome else [label]
+            named = {self._current(each) for each in next(filter(None, map(self._by_name.get, spellings)), ())}
             named = {term for term in named if not term.obsolete} or named
             if len(named) != 1:
                 raise Unread(AMBIGUOUS if named else _NO_TERM)

@@ -48,7 +48,9 @@ _LENGTHS = (
     | _times(0.3048, "ft", "foot", "feet")
     | _times(0.0254, "in", "inch", "inches", '"')
 )
-_DEPTHS = _times(1, "mbs", "mbsf", "mbsl", "mbgl", "msw") | _times(0.01, "cmbs", "cmbsf") | _times(0.3048, "fsw")
+_DEPTHS = (
+    _times(1, "mbs", "mbsf", "mbsl", "mbls", "mbgl", "msw") | _times(0.01, "cmbs", "cmbsf") | _times(0.3048, "fsw")
+)
 _HEIGHT = Scale(
     "m", _LENGTHS | _times(1, "masl", "mamsl"), -11_100, 100_000, r"\b(above (mean )?sea level|a\.?m?\.?s\.?l\b\.?)"
 )
@@ -62,7 +64,7 @@ _SALINITIES = _times(1, "psu", "pss", "ppt", "‰", "g/kg") | _times(0.001, "ppm
 _BELOW = r"\b(below|from|under)( from)?( the)? ((sea|water|soil|sediment|ground|land) ?)?(surface|floor|ground|level)"
 
 SCALES = {
-    "depth": Scale("m", _LENGTHS | _DEPTHS, 0, 13_000, rf"{_BELOW}$|\b(deep|depth|bsf|bgs|bls)\b"),
+    "depth": Scale("m", _LENGTHS | _DEPTHS, 0, 13_000, rf"{_BELOW}$|\b(deep|(water )?depth|bsf|bgs|bls)\b"),
     "elev": _HEIGHT,
     "altitude": _HEIGHT,
     "temp": Scale("°C", _TEMPERATURES, -273.15, 600, r"[°º˚]|deg(rees?)?\.?"),
