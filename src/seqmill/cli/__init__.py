@@ -1,21 +1,32 @@
 """The `seqmill` command: arguments in, one library call. Commands import their libraries when run, to start fast."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from seqmill import __version__
-from seqmill.cli import analysis, biosample, kmers, plugins, project, reads, search, serve, tables, variants
+from seqmill.cli import analysis, biosample, convert, kmers, plugins, project, reads, search, serve, sql, variants
 from seqmill.errors import reported
 
+
+class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """With each one's first paragraph whole, where typer would cut it off at the line's end."""
+        for command in self.commands.values():
+            command.short_help = (command.help or "").partition("\n\n")[0]
+        super().format_commands(ctx, formatter)
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for commands in (project, reads, kmers, analysis, variants, tables, plugins, search, biosample, serve):
+for commands in (project, convert, reads, kmers, analysis, variants, plugins, sql, search, biosample, serve):
     app.add_typer(commands.app)
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Samples = Annotated[list[str], typer.Argument(metavar="IN...", help="Reads in any format; each file is a sample.")]
+Samples = Annotated[list[str], typer.Argument(metavar="IN", help="Reads in any format; each file is a sample.")]
 Output = Annotated[
     str, typer.Option("--output", "-o", metavar="FILE", help="Text, .gz or .parquet; - is the standard output.")
 ]

@@ -6,30 +6,30 @@ from typing import Annotated
 
 import typer
 
+from seqmill.cli.options import Project
+
 app = typer.Typer()
 db = typer.Typer(no_args_is_help=True, help="Start, stop and open the project's private PostgreSQL.")
 app.add_typer(db, name="db")
 
-Project = Annotated[Path, typer.Option("--directory", "-d", metavar="DIR", help="The project's folder.")]
-
 
 @app.command()
 def biosample(
-    xml: Annotated[list[Path], typer.Argument(metavar="XML...", help="BioSample or BioProject XML, gzipped or not.")],
+    xml: Annotated[list[Path], typer.Argument(metavar="XML", help="BioSample or BioProject XML, gzipped or not.")],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the tables as Parquet. Alone, it uses no server.")
     ] = None,
     dsn: Annotated[
         str | None,
-        typer.Option(help="The database. Default: SEQMILL_DSN, DB_HOST etc., PGHOST etc., else the private server."),
+        typer.Option("--dsn", metavar="DSN", help="[default: SEQMILL_DSN, DB_HOST or PGHOST, else the private server]"),
     ] = None,
     load: Annotated[bool, typer.Option("--load", help="With --out and no --dsn: load the database too.")] = False,
-    schema: Annotated[str | None, typer.Option(help="The schema to load into. Default: the user's own.")] = None,
+    schema: Annotated[str | None, typer.Option(metavar="NAME", help="To load into.  [default: the user's own]")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Keep nothing from earlier loads.")] = False,
     max_biosamples: Annotated[int | None, typer.Option(min=1, metavar="N", help="Read only the first N.")] = None,
     envo: Annotated[Path | None, typer.Option(metavar="OBO", help="ENVO's OBO file, for the env_* fields.")] = None,
     work: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to keep unfinished work.")] = None,
-    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: all cores.")] = None,
+    threads: Annotated[int | None, typer.Option(min=1, metavar="N", help="[default: all cores, up to 16]")] = None,
     directory: Project = Path(),
 ) -> None:
     """Turn BioSample XML into PostgreSQL or Parquet tables.

@@ -1,4 +1,4 @@
-"""The options that all commands on an engine share."""
+"""The options that several commands share."""
 
 import functools
 import inspect
@@ -14,7 +14,8 @@ from seqmill.errors import SeqmillError
 if TYPE_CHECKING:
     from seqmill.engine import Engine
 
-Inputs = Annotated[list[str], typer.Argument(metavar="IN...", help="Files in any supported format; - for a pipe.")]
+Inputs = Annotated[list[str], typer.Argument(metavar="IN", help="Files in any supported format; - for a pipe.")]
+Project = Annotated[Path, typer.Option("--directory", "-d", metavar="DIR", help="The project's folder.")]
 Where = Annotated[
     str | None, typer.Option(metavar="SQL", help="Only rows that meet this, such as 'mappingQuality >= 30'.")
 ]

@@ -1,3 +1,5 @@
+"""Starting and running a project."""
+
 import os
 import shlex
 from pathlib import Path
@@ -5,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
+
+from seqmill.cli.options import Project
 
 app = typer.Typer()
 
@@ -40,7 +44,7 @@ def init(
 )
 def run(
     context: typer.Context,
-    project: Annotated[Path, typer.Option("--directory", "-d", metavar="DIR", help="The project.")] = Path(),
+    project: Project = Path(),
     profile: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Run on a cluster: sge, pbs, torque, slurm, or a profile of your own."),

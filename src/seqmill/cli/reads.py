@@ -28,12 +28,14 @@ def _levels(text: str) -> list[int]:
 @on_engine
 def preprocess(
     inputs: Inputs,
-    output: Annotated[str, typer.Argument(metavar="OUT")],
+    output: Annotated[str, typer.Argument(metavar="OUT", help="NAME.parquet, .bam, .cram or .sam; - for a pipe.")],
     sort: Annotated[bool, _switch("sort", "By coordinate, as samtools sort.")] = False,
     sort_by_name: Annotated[bool, _switch("sort-by-name", "As samtools sort -n.")] = False,
     mark_duplicates: Annotated[bool, _switch("mark-duplicates", "As Picard MarkDuplicates.")] = False,
-    remove_duplicates: Annotated[bool, _switch("remove-duplicates", "Leave them out instead.")] = False,
-    optical_distance: Annotated[int, typer.Option(metavar="PIXELS", help="2500 suits patterned flow cells.")] = 100,
+    remove_duplicates: Annotated[bool, _switch("remove-duplicates", "Leave duplicates out.")] = False,
+    optical_distance: Annotated[
+        int, typer.Option(metavar="PIXELS", help="Of optical duplicates; 2500 suits patterned flow cells.")
+    ] = 100,
     umi_tag: Annotated[str | None, typer.Option(metavar="TAG", help="Duplicates must share this tag's value.")] = None,
     metrics: Annotated[Path | None, typer.Option(metavar="FILE", help="Write Picard's duplication metrics.")] = None,
     realign: Annotated[bool, _switch("realign", "Around indels, as GATK 3.")] = False,
@@ -44,7 +46,9 @@ def preprocess(
     no_known_sites: Annotated[bool, _switch("no-known-sites", "Recalibrate though no variants are known.")] = False,
     recal_table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table in GATK's format.")] = None,
     apply_table: Annotated[Path | None, typer.Option(metavar="FILE", help="Recalibrate by this table.")] = None,
-    allow_missing_read_group: Annotated[bool, _switch("allow-missing-read-group", "Pass those that it lacks.")] = False,
+    allow_missing_read_group: Annotated[
+        bool, _switch("allow-missing-read-group", "Pass those that the table lacks.")
+    ] = False,
     keep_original_qualities: Annotated[bool, _switch("keep-original-qualities", "In the OQ tag.")] = False,
     quality_bins: Annotated[str, typer.Option(metavar="10,20,30", help="Round qualities to these levels.")] = "",
     add_md: Annotated[bool, _switch("add-md", "Set MD and NM, as samtools calmd.")] = False,
@@ -58,11 +62,13 @@ def preprocess(
     """Merge, sort, mark duplicates, realign and recalibrate, reading once and writing once."""
     options: dict[str, Any] = locals() | {"known_sites": known_sites or (), "quality_bins": _levels(quality_bins)}
 
+    from seqmill.formats.forgotten import refuse_forgotten_output
     from seqmill.formats.reads.sink import Target
     from seqmill.formats.reads.source import Source
     from seqmill.reads.preprocess.pipeline import preprocess
     from seqmill.reads.preprocess.steps import Steps
 
+    refuse_forgotten_output("preprocess", inputs, output, engine)
     steps = Steps(**{name: options[name] for name in Steps.__dataclass_fields__})
     preprocess(
         Source(inputs, where, regions or (), reference), Target(output, reference, compression_level), steps, engine

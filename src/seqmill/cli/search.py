@@ -1,3 +1,5 @@
+"""`seqmill search`, with par_spanner's flags."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -9,31 +11,49 @@ app = typer.Typer()
 @app.command()
 def search(
     command: Annotated[
-        str, typer.Option("-c", "--cmd", help="The command without its queries: 'blastp -db nr -outfmt 6'.")
+        str,
+        typer.Option(
+            "-c", "--cmd", metavar="COMMAND", help="The command without its queries: 'blastp -db nr -outfmt 6'."
+        ),
     ],
     source: Annotated[str, typer.Option("-i", "--in", metavar="FASTA", help="The queries, plain or gzipped.")] = "-",
     output: Annotated[str, typer.Option("-o", "--out", metavar="FILE", help="The merged result.")] = "-",
     entries: Annotated[
-        int | None, typer.Option("-N", "--entries", min=1, help="The most sequences in a chunk. [default: by residues]")
+        int | None,
+        typer.Option(
+            "-N", "--entries", min=1, metavar="N", help="The most sequences in a chunk. [default: by residues]"
+        ),
     ] = None,
     jobs: Annotated[
-        str | None, typer.Option("-j", "--jobs", help="Chunks at a time: 4, or 50% of the cores. [default: all cores]")
+        str | None,
+        typer.Option(
+            "-j", "--jobs", metavar="N", help="Chunks at a time: 4, or 50% of the cores. [default: all cores]"
+        ),
     ] = None,
     keep: Annotated[bool, typer.Option("-k", "--keep", help="Keep the chunks, their results and the job log.")] = False,
     verbosity: Annotated[
-        int, typer.Option("-v", "--verbose", min=0, max=2, help="0: errors only. 1: progress. 2: each command too.")
+        int,
+        typer.Option(
+            "-v", "--verbose", min=0, max=2, metavar="N", help="0: errors only. 1: progress. 2: each command too."
+        ),
     ] = 1,
     hmm_format: Annotated[
-        str | None, typer.Option("--format", help="For hmmscan: domtblout (the default), tblout, pfamtblout or text.")
+        str | None,
+        typer.Option(
+            "--format", metavar="NAME", help="For hmmscan: domtblout (the default), tblout, pfamtblout or text."
+        ),
     ] = None,
     installed: Annotated[
         bool, typer.Option("--installed", help="Run the installed hmmscan, not the embedded.")
     ] = False,
-    retries: Annotated[int, typer.Option(min=0, help="How often a failed chunk is tried again.")] = 2,
+    retries: Annotated[int, typer.Option(min=0, metavar="N", help="How often a failed chunk is tried again.")] = 2,
     job_log: Annotated[
-        Path | None, typer.Option("--joblog", help="Append each chunk's command, time and exit status to this file.")
+        Path | None,
+        typer.Option(
+            "--joblog", metavar="FILE", help="Append each chunk's command, time and exit status to this file."
+        ),
     ] = None,
-    work: Annotated[Path, typer.Option(help="Where the folder of chunks is made.")] = Path(),
+    work: Annotated[Path, typer.Option(metavar="DIR", help="Where the folder of chunks is made.")] = Path(),
 ) -> None:
     """Run BLAST, DIAMOND or hmmscan on a FASTA in parallel chunks.
 

@@ -1,11 +1,14 @@
+"""The workbench."""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from seqmill.cli.options import Project
+
 app = typer.Typer()
 
-Project = Annotated[Path, typer.Option("--directory", "-d", metavar="DIR", help="The project.")]
 Dsn = Annotated[
     str | None,
     typer.Option("--dsn", metavar="DSN", help="The PostgreSQL for corrections and tasks.  [default: the project's]"),

@@ -1,0 +1,51 @@
+"""`seqmill convert`."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seqmill.cli.options import Inputs, Reference, Regions, Where, on_engine
+
+if TYPE_CHECKING:
+    from seqmill.engine import Engine
+
+app = typer.Typer()
+
+Kind = StrEnum("Kind", ["reads", "variants", "features"])
+
+
+@app.command()
+@on_engine
+def convert(
+    inputs: Inputs,
+    output: Annotated[
+        str, typer.Argument(metavar="OUT", help="Its name chooses the format; - is SAM or VCF for a pipe.")
+    ],
+    reference: Reference = None,
+    where: Where = None,
+    regions: Regions = None,
+    kind: Annotated[Kind | None, typer.Option(help="What a pipe holds, where no name shows it.")] = None,
+    *,
+    engine: "Engine",
+) -> None:
+    """Convert between formats, which follow from the names.
+
+    Reads: BAM, SAM, CRAM, FASTQ, FASTA. Variants: VCF, BCF. Features: BED, GFF3. Each to a dataset, NAME.parquet.
+    """
+    from seqmill.formats import kinds, located
+    from seqmill.formats.forgotten import refuse_forgotten_output
+
+    refuse_forgotten_output("convert", inputs, output, engine)
+    found = kind or kinds.kind_of_conversion(inputs, output)
+    if found in (kinds.VARIANTS, kinds.FEATURES):
+        from seqmill.variants.convert import convert_features, convert_variants
+
+        converter = convert_variants if found == kinds.VARIANTS else convert_features
+        converter(located.Source(inputs, where, regions or ()), output, engine)
+        return
+    from seqmill.formats.reads.sink import Target
+    from seqmill.formats.reads.source import Source
+    from seqmill.reads.convert import convert
+
+    convert(Source(inputs, where, regions or (), reference), Target(output, reference), engine)
