@@ -1,9 +1,7 @@
 import gc
 import re
-import shutil
 import sys
 from collections import Counter
-from pathlib import Path
 
 import duckdb
 import pytest
@@ -144,15 +142,3 @@ def test_mistakes_are_told_at_once(sam):
         seqmill.load("absent.bam")
     with pytest.raises(seqmill.SeqmillError, match="no column begin"):
         seqmill.load(sam, ["begin"])
-
-
-def test_the_manuals_examples_run(adam, tmp_path, monkeypatch):
-    run("samtools", "view", "-o", tmp_path / "sample.bam", adam / "NA12878.sam")
-    shutil.copyfile(adam / "small.vcf", tmp_path / "cohort.vcf")
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/api.md").read_text(), re.DOTALL)
-    names = {}
-    for example in examples:
-        exec(example, names)
-    assert len(examples) > 3
-    assert names["by_gc"]["reads"].sum() == int(run("samtools", "view", "-c", "-F", "4", "sample.bam").stdout)

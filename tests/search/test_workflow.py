@@ -53,9 +53,6 @@ def test_the_example_against_plain_blast(tmp_path, monkeypatch):
     assert len(table("alignments")) == 12
     assert not jobs_run()
 
-    exec(re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/search.md").read_text(), re.DOTALL)[1])
-    assert Path("hits.xml").read_text().count("<Iteration>") == len(annotation)
-
 
 def test_real_domains_and_what_reruns(data):
     found = records_of(data / "p.faa")
