@@ -1,6 +1,7 @@
 """The script's side of a rule: the files, settings and resources that `rules.script` handed over."""
 
 import json
+import resource
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _BESIDE_THE_DATA = {"local": 600_000_000, "spark": 2_500_000_000}  # bytes for Python, Snakemake and Java
 _LEAST_MEMORY = 256_000_000
+PEAK_MEMORY = "Peak memory in bytes:"  # the last line of a job's log, for the report
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ def current_job() -> Iterator[Job]:
             threads=int(threads),
             memory=int(megabytes) * 1_000_000,
         )
+    print(PEAK_MEMORY, _peak_memory())
+
+
+def _peak_memory() -> int:
+    """Of the job's largest process. Snakemake only samples, and after 15 s only twice a minute."""
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return peak if sys.platform == "darwin" else peak * 1024
 
 
 def _spelled(value: object) -> str:
