@@ -8,7 +8,7 @@ from seqmill.api.table import Computed, Table
 from seqmill.engine import Settings
 from seqmill.errors import SeqmillError
 from seqmill.files import StrPath
-from seqmill.reads.plugins.run import whole_numbers
+from seqmill.formats.duck import whole_numbers
 
 
 def sql(query: str, project: StrPath = ".", /, **tables: Any) -> Table:

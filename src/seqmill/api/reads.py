@@ -18,11 +18,11 @@ from seqmill.formats.reads import tag_schema
 from seqmill.formats.reads.rows import no_rows, rows_of
 from seqmill.formats.reads.sink import Target
 from seqmill.formats.reads.source import Source, Split
+from seqmill.formats.report import Report
 from seqmill.reads.convert import convert
 from seqmill.reads.plugins import find_plugin, plugin_report
 from seqmill.reads.plugins.definition import as_plugin
 from seqmill.reads.stats.filters import ReadFilter
-from seqmill.reads.stats.report import Report
 
 if TYPE_CHECKING:
     from seqmill.reads import compare as comparing
@@ -150,21 +150,9 @@ class Reads(Stored):
         """At each base; or in `runs`, in windows, `over` a BED or at a VCF's `sites`. `others` are more samples."""
         from seqmill.reads.stats import depth as forms
 
-        if sum(map(bool, (runs, window is not None, over, sites))) > 1:
-            raise SeqmillError("choose one of runs, window, over and sites")
         counting = forms.Counting(ReadFilter(min_mapq=min_mapq), min_base_quality, 0, deletions, overlaps_once)
-
-        def call(engine: Engine) -> Any:
-            sources = [reads.source for reads in (self, *others)]
-            if window is not None:
-                return forms.depth_in_windows(sources, window, engine, counting)
-            if over:
-                return forms.depth_over_bed(sources, over, engine, counting)
-            if sites:
-                return forms.depth_at_sites(sources, sites, engine, counting)
-            return (forms.depth_runs if runs else forms.depth)(sources, engine, counting, zeros=zeros)
-
-        return self._computed(call)
+        form = partial(forms.depth_as_asked, runs=runs, window=window, over=over, sites=sites, zeros=zeros)
+        return self._computed(lambda engine: form([reads.source for reads in (self, *others)], engine, counting))
 
     def pileup(
         self,

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from seqmill.engine import Engine, Settings, open_engine
+from seqmill.engine.streaming import stream
 from seqmill.errors import InputError
 from seqmill.files import StrPath, scratch
 from seqmill.formats import storage
-from seqmill.reads.stats.report import Report
-from seqmill.reads.stats.streaming import stream
+from seqmill.formats.report import Report
 
 if TYPE_CHECKING:
     import pandas

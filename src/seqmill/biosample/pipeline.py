@@ -1,6 +1,5 @@
 """The whole job, as the command, the workflow's rules and the Python API ask for it."""
 
-import fcntl
 import json
 import shutil
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,7 @@ from seqmill.biosample.dataset import Dataset
 from seqmill.biosample.parts import Parts, Request
 from seqmill.biosample.tables import LONG, METADATA
 from seqmill.errors import InputError, SeqmillError
-from seqmill.files import StrPath, whole
+from seqmill.files import StrPath, lock, whole
 
 _WORK = "seqmill-biosample"  # inside a folder that the user names, so that clearing up takes nothing of theirs
 _MOST_THREADS = 16  # by default; one process cuts the XML, and feeds no more
@@ -151,13 +150,11 @@ def _write_tables(
 def _claimed(work: Path) -> Iterator[None]:
     """Own the work folder, which is kept only for as long as a rerun could resume from it."""
     work.mkdir(parents=True, exist_ok=True)
-    with (work / "lock").open("w") as lock:
+    with (work / "lock").open("w") as file:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock(file.fileno())
         except BlockingIOError:
             raise SeqmillError(f"{work}: another run is using it") from None
-        except OSError:  # some cluster file systems are mounted without locks
-            pass
         finished = False
         try:
             yield

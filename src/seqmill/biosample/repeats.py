@@ -1,7 +1,5 @@
 """Which records a later update supersedes, across all parts. DuckDB sorts on disk what memory would not hold."""
 
-import glob
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +10,7 @@ import pyarrow as pa
 from seqmill.biosample.dataset import Part
 from seqmill.biosample.tables import Kind
 from seqmill.errors import SeqmillError
+from seqmill.formats import duck
 
 # One sample has two ids in NCBI's and DDBJ's dumps, so accessions count too. Of equal updates the last read wins.
 _SUPERSEDED = """
@@ -42,18 +41,10 @@ class Superseded:
 
 @contextmanager
 def superseded(kind: Kind, parts: list[Part], work: Path, threads: int) -> Iterator[Superseded]:
-    with tempfile.TemporaryDirectory(dir=work) as spill:
-        settings = {"memory_limit": "600MB", "threads": str(min(threads, 2)), "temp_directory": spill}
-        with duckdb.connect(config={**settings}) as database:
-            files = [_literal(part[kind.main]) for part in parts]
-            try:
-                database.execute("SET enable_progress_bar = false")
-                database.execute(_SUPERSEDED.format(key=kind.key), {"files": files})
-            except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-                raise SeqmillError(f"{work}: {str(error).splitlines()[0]}") from None
-            yield Superseded(database)
-
-
-def _literal(path: Path) -> str:
-    """DuckDB takes paths as patterns."""
-    return glob.escape(str(path.resolve()))
+    with duck.bounded("600M", min(threads, 2), work) as database:
+        files = [duck.exact_path(part[kind.main]) for part in parts]
+        try:
+            database.execute(_SUPERSEDED.format(key=kind.key), {"files": files})
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise SeqmillError(f"{work}: {str(error).splitlines()[0]}") from None
+        yield Superseded(database)

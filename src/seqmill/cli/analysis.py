@@ -93,22 +93,13 @@ def depth(
     from seqmill.reads.stats import depth as forms
     from seqmill.reads.stats.filters import NOT_EVIDENCE, ReadFilter, parse_flags
 
-    if sum(map(bool, (runs or bed, window, over, sites))) > 1:
-        raise SeqmillError("--window, --over and --sites each stand alone: not with one another, --runs or --bed")
     left_out = NOT_EVIDENCE & ~parse_flags(allowed) | parse_flags(excluded)
     reads = ReadFilter(left_out, parse_flags(required), parse_flags(any_of), min_mq)
     counting = forms.Counting(reads, min_bq, min_length, deletions, once)
     sources = [_source([path], where, regions, reference) for path in inputs]
-    if window:
-        report = forms.depth_in_windows(sources, window, engine, counting, titles=titles)
-    elif over:
-        report = forms.depth_over_bed(sources, over, engine, counting, titles=titles)
-    elif sites:
-        report = forms.depth_at_sites(sources, sites, engine, counting, titles=titles)
-    else:
-        form = forms.depth_runs if runs else forms.depth
-        report = form(sources, engine, counting, zeros=zeros, bed=bed, titles=titles)
-    report.write(output)
+    forms.depth_as_asked(
+        sources, engine, counting, runs=runs, window=window, over=over, sites=sites, zeros=zeros, bed=bed, titles=titles
+    ).write(output)
 
 
 @app.command()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
-from seqmill.formats import where
+from seqmill.formats import duck, where
 
 Node = dict[str, Any]
 
@@ -116,9 +116,9 @@ def ranges(file: pq.ParquetFile, unknown: Collection[str] = ()) -> list[Ranges]:
 
 @functools.lru_cache
 def _parsed(condition: str) -> Node:
-    literal = f"SELECT ({condition}\n)".replace("'", "''")
+    query = duck.literal(f"SELECT ({condition}\n)")
     with where.connection() as database:
-        [(tree,)] = database.execute(f"SELECT json_serialize_sql('{literal}')").fetchall()
+        [(tree,)] = database.execute(f"SELECT json_serialize_sql({query})").fetchall()
     match json.loads(tree):
         case {"statements": [{"node": {"select_list": [node]}}]}:
             return node

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from seqmill.engine.arrays import numbers
 from seqmill.errors import SeqmillError
+from seqmill.formats import duck
 
 # Not one for each thread: a forked child frees what other threads own, and DuckDB crashes on that.
 _idle: list[Any] = []
@@ -34,12 +35,10 @@ class _Stream:
 @contextmanager
 def connection() -> Iterator[Any]:
     """One that no other thread is using."""
-    import duckdb
-
     try:
         borrowed = _idle.pop()
     except IndexError:
-        borrowed = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
+        borrowed = duck.connect(threads=1)
     yield borrowed
     _idle.append(borrowed)
 

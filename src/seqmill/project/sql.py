@@ -1,6 +1,5 @@
 """DuckDB over a project's results and any other Parquet tables."""
 
-import glob
 import os
 import re
 import shutil
@@ -15,10 +14,10 @@ import pyarrow as pa
 from seqmill.engine import Settings
 from seqmill.engine.arrays import Texts
 from seqmill.errors import InputError, SeqmillError
-from seqmill.files import StrPath, scratch, whole
-from seqmill.formats import dataset, storage
+from seqmill.files import StrPath, whole
+from seqmill.formats import dataset, duck, storage
 from seqmill.formats.variants.genotypes import genotypes_query
-from seqmill.machine import cores, parse_memory
+from seqmill.machine import cores
 from seqmill.project.tables import Table, find_tables
 
 Connection = duckdb.DuckDBPyConnection
@@ -29,7 +28,7 @@ ROWS_ON_SCREEN = 100
 
 def connect(project: StrPath = ".", tables: Mapping[str, StrPath] | None = None) -> Connection:
     """With a view for each of the project's tables, and for each of `tables`."""
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    connection = duck.connect()
     for name, table in _catalog(project, tables).items():
         _create_view(connection, name, table)
     return connection
@@ -98,32 +97,16 @@ def _may_use(query: str, name: str) -> bool:
 
 @contextmanager
 def _session(settings: Settings, catalog: Mapping[str, Table]) -> Iterator[Connection]:
-    with scratch(settings.tmp_dir) as spill:
-        config: dict[str, str | bool | int | float | list[str]] = {
-            "autoinstall_known_extensions": False,
-            "python_enable_replacements": False,
-            "threads": settings.threads or cores(),
-            "memory_limit": f"{parse_memory(settings.memory)}B",
-            "temp_directory": spill,
-        }
-        try:
-            with duckdb.connect(config=config) as connection:
-                connection.execute("SET enable_progress_bar = false")  # it would go to the standard output
-                yield connection
-        except (duckdb.Error, pa.ArrowException) as error:
-            message = str(error).strip()
-            if isinstance(error, duckdb.CatalogException) and "Table with name" in message:
-                names = ", ".join(sorted(catalog)[:20]) or "none here; run this in a project, or give --table NAME=PATH"
-                message = f"{message.splitlines()[0]} The tables are: {names}"
-            raise SeqmillError(message) from None
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    limits = settings.memory, settings.threads or cores(), settings.tmp_dir
+    try:
+        with duck.bounded(*limits, python_enable_replacements=False) as connection:
+            yield connection
+    except (duckdb.Error, pa.ArrowException) as error:
+        message = str(error).strip()
+        if isinstance(error, duckdb.CatalogException) and "Table with name" in message:
+            names = ", ".join(sorted(catalog)[:20]) or "none here; run this in a project, or give --table NAME=PATH"
+            message = f"{message.splitlines()[0]} The tables are: {names}"
+        raise SeqmillError(message) from None
 
 
 def _create_view(connection: Connection, name: str, table: Table) -> None:
@@ -132,12 +115,12 @@ def _create_view(connection: Connection, name: str, table: Table) -> None:
         rows = _rows(connection, path)
         if table.genotypes:
             rows = f"({genotypes_query(rows, dataset.open_dataset(path).schema)})"
-        label = f"{_literal(value)} AS {table.label}, " if table.label else ""
+        label = f"{duck.literal(value)} AS {table.label}, " if table.label else ""
         selects.append(f"SELECT {label}* FROM {rows}")
     while len(selects) > 1:  # in pairs: a chain of hundreds of samples would be too deep for the parser
         pairs = (selects[at : at + 2] for at in range(0, len(selects), 2))
         selects = [" UNION ALL BY NAME ".join(f"({select})" for select in pair) for pair in pairs]
-    connection.execute(f"CREATE VIEW {_identifier(name)} AS {selects[0]}")
+    connection.execute(f"CREATE VIEW {duck.identifier(name)} AS {selects[0]}")
 
 
 def _rows(connection: Connection, path: str) -> str:
@@ -155,8 +138,8 @@ def _rows(connection: Connection, path: str) -> str:
 
         alias, inner = f"remote {path}", [storage.locate(file)[1] for file in files]
         connection.register(alias, pyarrow.dataset.dataset(inner, filesystem=storage.locate(path)[0]))
-        return _identifier(alias)
-    listed = ", ".join(_literal(glob.escape(str(Path(file).absolute()))) for file in files)
+        return duck.identifier(alias)
+    listed = ", ".join(duck.literal(duck.exact_path(file)) for file in files)
     return f"read_parquet([{listed}], hive_partitioning = false)"
 
 
@@ -166,7 +149,7 @@ def _tab_separated(result: duckdb.DuckDBPyRelation) -> Iterator[bytes | memoryvi
     for number, kind in enumerate(result.types, 1):
         cell = f"#{number}::VARCHAR"
         for character, escape in ESCAPES.items() if kind.id in ("varchar", "list", "struct", "map", "enum") else ():
-            cell = f"replace({cell}, chr({ord(character)}), {_literal(escape)})"
+            cell = f"replace({cell}, chr({ord(character)}), {duck.literal(escape)})"
         cells.append(f"coalesce({cell}, '')")
     reader = pa.RecordBatchReader.from_stream(result.project(f"concat({', chr(9), '.join(cells)}, chr(10))"))
     yield ("\t".join(name.translate(str.maketrans(ESCAPES)) for name in result.columns) + "\n").encode()

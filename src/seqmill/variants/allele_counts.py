@@ -15,10 +15,10 @@ from seqmill.errors import InputError
 from seqmill.files import StrPath
 from seqmill.formats import storage
 from seqmill.formats.located import Source, Split
+from seqmill.formats.report import Report, tab_separated
 from seqmill.formats.variants.schema import GENOTYPE_PREFIX, layout_of
 from seqmill.formats.variants.source import open_variants
 from seqmill.jit import kernel
-from seqmill.reads.stats.report import Report, tab_separated
 
 SITE = ["referenceName", "start", "referenceAllele", "alternateAlleles"]
 SCHEMA = pa.schema(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from seqmill.engine import Engine
 from seqmill.errors import SeqmillError
-from seqmill.formats import kinds
+from seqmill.formats import duck, kinds
 from seqmill.formats.located import Source, Split
 from seqmill.formats.variants.genotypes import genotypes_query
 
@@ -39,7 +39,7 @@ def open_table(source: Source, kind: str, engine: Engine, columns: Sequence[str]
         query = f"FROM ({genotypes_query('variants', sites.schema)}) WHERE ({source.where or 'true'}\n)"
         nothing = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in sites.schema], schema=sites.schema)
         schema = _projected(_query(query, nothing).schema, columns)
-        listed = ", ".join('"' + name.replace('"', '""') + '"' for name in schema.names)
+        listed = ", ".join(map(duck.identifier, schema.names))
         return Table(schema, sites.splits, partial(_read_genotypes, f"SELECT {listed} {query}"))
     rows = open_features(source, engine) if kind == kinds.FEATURES else open_variants(source, engine)[1]
     schema = _projected(rows.schema, columns)
@@ -63,7 +63,7 @@ def _read_genotypes(query: str, split: Split) -> Iterator[pa.RecordBatch]:
 def _query(query: str, variants: pa.RecordBatch) -> pa.Table:
     import duckdb
 
-    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as connection:
+    with duck.connect(threads=1) as connection:
         connection.register("variants", pa.Table.from_batches([variants]))
         try:
             return connection.sql(query).to_arrow_table()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import duckdb
 import pyarrow as pa
 
+from seqmill.formats import duck
 from seqmill.web.sequences.filters import Filter
 from seqmill.web.sequences.listing import Listing
 
@@ -37,13 +38,13 @@ def sequences_fasta(listing: Listing, wanted: Filter) -> Iterator[str]:
 
 
 def table_tsv(table: pa.Table) -> Iterator[str]:
-    with duckdb.connect() as cursor:
+    with duck.connect() as cursor:
         cursor.register("given", table)
         yield from _tsv(cursor, "*", "given")
 
 
 def alignment_fasta(table: pa.Table) -> Iterator[str]:
-    with duckdb.connect() as cursor:
+    with duck.connect() as cursor:
         cursor.register("given", table)
         yield from _lines(cursor, f"select {_record('query_id', 'aligned')} from given")
 

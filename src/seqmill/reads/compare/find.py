@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from seqmill.engine import Engine, Packet, Partition, together
 from seqmill.engine.arrays import numbers, strings, wrap
+from seqmill.engine.streaming import stream
 from seqmill.errors import SeqmillError
 from seqmill.formats.places import contig_of, position_of
 from seqmill.formats.reads.source import Source
+from seqmill.formats.report import Report, Text, tab_separated
 from seqmill.reads.compare.metrics import METRICS, PAIR_BASE, Kind, metric_named
 from seqmill.reads.compare.templates import SLOTS, Templates, by_name
 from seqmill.reads.stats.names import SPLIT_SHIFT
-from seqmill.reads.stats.report import Report, Text, tab_separated
 from seqmill.reads.stats.samples import Samples
-from seqmill.reads.stats.streaming import stream
 
 TERM = re.compile(r"\s*(\w+)\s*(==?|!=|<=?|>=?)\s*(.+?)\s*")
 FORMS = {

@@ -11,14 +11,14 @@ from typing import IO, Any
 import pyarrow as pa
 
 from seqmill.engine import Engine
+from seqmill.engine.streaming import stream
 from seqmill.errors import InputError
-from seqmill.files import StrPath, scratch
-from seqmill.formats import storage
+from seqmill.files import StrPath
+from seqmill.formats import duck, storage
 from seqmill.formats.reads.rows import no_rows, rows_of
 from seqmill.formats.reads.source import Source, Split
+from seqmill.formats.report import Report
 from seqmill.reads.plugins.definition import Plugin, blaming, find_plugin
-from seqmill.reads.stats.report import Report
-from seqmill.reads.stats.streaming import stream
 
 NO_COLUMNS = pa.schema([])
 
@@ -109,18 +109,6 @@ def _combined(plugin: Plugin, rows: pa.RecordBatchReader, engine: Engine) -> pa.
     with blaming(plugin.file):
         if callable(plugin.combine):
             return _as_table(plugin.combine(rows.read_all()))
-        import duckdb
-
-        with scratch(engine.settings.tmp_dir) as spill:
-            limits = {"threads": "1", "memory_limit": f"{engine.memory}B", "temp_directory": spill}
-            with duckdb.connect(config={"autoinstall_known_extensions": False, **limits}) as connection:
-                connection.from_arrow(rows).create("rows")  # a stream could be read only once
-                return whole_numbers(connection.sql(str(plugin.combine))).to_arrow_table()
-
-
-def whole_numbers(relation: Any) -> Any:
-    """DuckDB's sums of integers have 128 bits, which Arrow would show as decimals."""
-    casts = ("::BIGINT" * (kind.id == "hugeint") for kind in relation.types)
-    names = (name.replace('"', '""') for name in relation.columns)
-    pairs = enumerate(zip(casts, names, strict=True), 1)
-    return relation.project(", ".join(f'#{number}{cast} AS "{name}"' for number, (cast, name) in pairs))
+        with duck.bounded(engine.memory, 1, engine.settings.tmp_dir) as connection:
+            connection.from_arrow(rows).create("rows")  # a stream could be read only once
+            return duck.whole_numbers(connection.sql(str(plugin.combine))).to_arrow_table()

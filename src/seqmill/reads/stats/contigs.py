@@ -10,8 +10,8 @@ from seqmill.engine.arrays import numbers, strings, wrap
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.reads.source import Source, Split
 from seqmill.formats.region import UNPLACED
+from seqmill.formats.report import Report
 from seqmill.formats.sam.flags import UNMAPPED
-from seqmill.reads.stats.report import Report
 
 SCHEMA = pa.schema({"referenceName": pa.string(), "length": pa.int64(), "mapped": pa.int64(), "unmapped": pa.int64()})
 

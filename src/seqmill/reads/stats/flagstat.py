@@ -7,8 +7,8 @@ from seqmill.engine import Engine
 from seqmill.engine.arrays import numbers, strings, wrap
 from seqmill.formats.reads.schema import label_ids
 from seqmill.formats.reads.source import Source, Split
+from seqmill.formats.report import Report
 from seqmill.formats.sam import flags
-from seqmill.reads.stats.report import Report
 
 # A read's kind is its flags and these two bits.
 MATE_ELSEWHERE, CONFIDENT = 0x1000, 0x2000

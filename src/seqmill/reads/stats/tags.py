@@ -14,8 +14,8 @@ from seqmill.engine import Engine, Packet, Partition, together
 from seqmill.engine.arrays import numbers, strings, wrap
 from seqmill.errors import SeqmillError
 from seqmill.formats.reads.source import Source, Split
+from seqmill.formats.report import Report, as_text
 from seqmill.formats.sam.flags import QC_FAILED
-from seqmill.reads.stats.report import Report, as_text
 
 SCHEMA = pa.schema({"tag": pa.string(), "type": pa.string(), "value": pa.string(), "count": pa.int64()})
 TAG = re.compile(r"[A-Za-z0-9]{2}")

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from seqmill.engine import Engine
+from seqmill.engine.streaming import stream
 from seqmill.errors import SeqmillError
 from seqmill.formats import bgzf, htslib, storage
 from seqmill.formats.reads import schema
 from seqmill.formats.reads.chunk import Chunk
 from seqmill.formats.reads.sink import Sink, Target, bam_header
 from seqmill.formats.reads.source import OpenReads, Source, Split
+from seqmill.formats.report import Report, Text, as_text
 from seqmill.reads.stats.filters import ReadFilter
-from seqmill.reads.stats.report import Report, Text, as_text
-from seqmill.reads.stats.streaming import stream
 
 EVERY_READ = ReadFilter(excluded=0)
 SAM_COLUMNS = [name for name in schema.COLUMNS if name not in (*schema.FLAG_COLUMNS, "tags", "tagOrder")]

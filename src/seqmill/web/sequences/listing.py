@@ -11,8 +11,9 @@ from contextlib import contextmanager
 import duckdb
 import pyarrow as pa
 
-from seqmill.machine import cores
+from seqmill.formats import duck
 from seqmill.search import tables
+from seqmill.web import project
 from seqmill.web.errors import NotFound
 from seqmill.web.fields import PAGE_ROWS
 from seqmill.web.sequences import results
@@ -54,9 +55,7 @@ _SUGGESTIONS = 300
 class Listing:
     def __init__(self, store: Store, spill: str) -> None:
         self._store = store
-        self._database = duckdb.connect(
-            config={"memory_limit": "2GB", "threads": min(4, cores()), "temp_directory": spill}
-        )
+        self._database = duck.connect(memory_limit="2GB", threads=project.THREADS, temp_directory=spill)
         self._lock = threading.Lock()
         self._state: results.State | None = None
         self._stamp = 0
@@ -73,14 +72,13 @@ class Listing:
     def page(self, wanted: Filter, page: int = 1, size: int = PAGE_ROWS) -> Row:
         condition, values = wanted.condition()
         with self.cursor() as cursor:
+            [(total,)] = cursor.execute(f"select count() from listed where {condition}", values).fetchall()
             # Only the keys are sorted, so that the last page costs little more than the first.
-            numbers = cursor.sql(f"select number from listed where {condition} order by {wanted.order}", params=values)
-            found = numbers.to_arrow_table()["number"]
-            chosen = ", ".join(map(str, found.slice((page - 1) * size, size).to_pylist())) or "null"
-            listed = rows(
-                cursor, f"select * exclude (words) from listed where number in ({chosen}) order by {wanted.order}"
-            )
-        return {"total": len(found), "page": page, "size": size, "sequences": listed}
+            keys = f"select number from listed where {condition} order by {wanted.order} limit {size}"
+            numbers = cursor.execute(f"{keys} offset {(page - 1) * size}", values).fetchall()
+            chosen = f"number in ({', '.join(str(number) for (number,) in numbers) or 'null'})"
+            listed = rows(cursor, f"select * exclude (words) from listed where {chosen} order by {wanted.order}")
+        return {"total": total, "page": page, "size": size, "sequences": listed}
 
     def overview(self) -> Row:
         """Counts over all sequences, and the commonest tags and domains."""

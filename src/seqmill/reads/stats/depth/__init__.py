@@ -5,6 +5,23 @@ reads came in; one sweep over them gives runs of equal depth; and every form of 
 """
 
 from seqmill.reads.stats.depth.events import Counting
-from seqmill.reads.stats.depth.forms import Zeros, depth, depth_at_sites, depth_in_windows, depth_over_bed, depth_runs
+from seqmill.reads.stats.depth.forms import (
+    Zeros,
+    depth,
+    depth_as_asked,
+    depth_at_sites,
+    depth_in_windows,
+    depth_over_bed,
+    depth_runs,
+)
 
-__all__ = ["Counting", "Zeros", "depth", "depth_at_sites", "depth_in_windows", "depth_over_bed", "depth_runs"]
+__all__ = [
+    "Counting",
+    "Zeros",
+    "depth",
+    "depth_as_asked",
+    "depth_at_sites",
+    "depth_in_windows",
+    "depth_over_bed",
+    "depth_runs",
+]

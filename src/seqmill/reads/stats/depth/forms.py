@@ -13,11 +13,11 @@ from seqmill.errors import SeqmillError
 from seqmill.files import StrPath
 from seqmill.formats.places import Intervals, contig_of, position_of
 from seqmill.formats.reads.source import Source
+from seqmill.formats.report import Report, Text, tab_separated
 from seqmill.reads.stats.depth import lines
 from seqmill.reads.stats.depth.events import Counting
 from seqmill.reads.stats.depth.means import RunningSum, windows
 from seqmill.reads.stats.depth.runs import CELLS, Runs, find_runs, longest_runs
-from seqmill.reads.stats.report import Report, Text, tab_separated
 from seqmill.reads.stats.samples import Samples
 
 Sources = Source | Sequence[Source]
@@ -34,6 +34,31 @@ class Zeros(IntEnum):
     NOWHERE = 0
     ON_CONTIGS_WITH_READS = 1  # -a
     EVERYWHERE = 2  # -aa
+
+
+def depth_as_asked(
+    sources: Sources,
+    engine: Engine,
+    counting: Counting,
+    *,
+    runs: bool = False,
+    window: int | None = None,
+    over: StrPath | None = None,
+    sites: StrPath | None = None,
+    zeros: int = Zeros.NOWHERE,
+    bed: StrPath | None = None,
+    titles: bool = False,
+) -> Report:
+    """The form that these options of the command and the API choose."""
+    if sum(map(bool, (runs or bed, window is not None, over, sites))) > 1:
+        raise SeqmillError("--window, --over and --sites each stand alone: not with one another, --runs or --bed")
+    if window is not None:
+        return depth_in_windows(sources, window, engine, counting, titles=titles)
+    if over:
+        return depth_over_bed(sources, over, engine, counting, titles=titles)
+    if sites:
+        return depth_at_sites(sources, sites, engine, counting, titles=titles)
+    return (depth_runs if runs else depth)(sources, engine, counting, zeros=zeros, bed=bed, titles=titles)
 
 
 def depth(

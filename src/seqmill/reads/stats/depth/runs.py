@@ -9,6 +9,7 @@ import numpy as np
 
 from seqmill.engine import Engine, Partition, together
 from seqmill.engine.arrays import allocate, numbers
+from seqmill.engine.streaming import stream
 from seqmill.errors import SeqmillError
 from seqmill.formats.places import Intervals
 from seqmill.formats.reference import CONTIG_SHIFT
@@ -16,7 +17,6 @@ from seqmill.jit import kernel
 from seqmill.reads.stats import names
 from seqmill.reads.stats.depth.events import FIRST_SAMPLE, SHOWN, WANTED, Counting, Sender
 from seqmill.reads.stats.samples import Samples
-from seqmill.reads.stats.streaming import stream
 
 CHANNELS = ("events", "paired events")
 MOST_BUCKETS = 8192

@@ -8,19 +8,19 @@ import pyarrow as pa
 
 from seqmill.engine import Engine, together
 from seqmill.engine.arrays import Texts, allocate, strings, wrap
+from seqmill.engine.streaming import stream
 from seqmill.errors import InputError
 from seqmill.files import StrPath
 from seqmill.formats.places import Intervals, contig_of, position_of, tile_starts
 from seqmill.formats.reads.source import Source
 from seqmill.formats.reference import Reference
+from seqmill.formats.report import Report
 from seqmill.formats.sam.header import Header
 from seqmill.jit import as_int, kernel, store
 from seqmill.reads.stats.digits import FIELD_BYTES, NEWLINE, SLACK, TAB, padded_names, write_field, write_place
 from seqmill.reads.stats.pileup.counts import COUNTS, INSERTIONS, WIDTH, Counter, Piles
 from seqmill.reads.stats.pileup.routing import Counting, route
-from seqmill.reads.stats.report import Report
 from seqmill.reads.stats.samples import Samples
-from seqmill.reads.stats.streaming import stream
 
 DEFAULT = Counting()
 STRANDS = ("forward", "reverse")

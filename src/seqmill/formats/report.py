@@ -1,4 +1,4 @@
-"""What every command here returns."""
+"""A result that is computed as it is taken, as a table or as text: what the commands that ask questions return."""
 
 import os
 import sys
