@@ -23,6 +23,20 @@ def test_defaults_fill_a_copy():
 
 
 @pytest.mark.parametrize(
+    ("name", "text", "meant"),
+    [
+        ("search", "{queries: a.fa, searches: {x: {program: blastp, database: b}}, good_evalue: 1e-9}", 1e-9),
+        ("kmers", "k: '31'", 31),
+        ("kmers", "k: 31.0", 31),
+        ("reads", "known_sites: a.vcf", ["a.vcf"]),
+    ],
+)
+def test_a_value_is_taken_as_it_is_meant(name, text, meant):
+    *_, key = given = yaml.safe_load(text)
+    assert repr(schema.validated(given, name, source="c.yaml")[key]) == repr(meant)
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("Kmer: {}", "c.yaml: 'Kmer' is not a setting; did you mean 'kmers'"),

@@ -1,7 +1,6 @@
 """Where a job runs when there is a cluster: a short one on the submitting host, the others in the queue."""
 
 import shlex
-import subprocess
 from functools import cache
 from typing import Any
 
@@ -13,7 +12,7 @@ from seqmill.project import CONFIG
 
 def add_site_resources(cluster: dict[str, Any], workflow: Any) -> None:
     """Make the config's `cluster` section every rule's resources, by our executor's names and the Slurm plugin's."""
-    options = shlex.join(cluster["options"])
+    options = " ".join(shlex.quote(word) for option in cluster["options"] for word in _words(option))
     resources = {
         "queue": cluster.get("queue"),
         "slurm_partition": cluster.get("queue"),
@@ -29,6 +28,11 @@ def add_site_resources(cluster: dict[str, Any], workflow: Any) -> None:
         for name, value in resources.items():
             if value not in (None, "") and name not in rule.resources:  # --set-resources comes first
                 rule.resources[name] = value
+
+
+def _words(option: str) -> list[str]:
+    """`-P genomics` as one item means what it would on the command line; a value by itself may hold spaces."""
+    return shlex.split(option) if option.startswith("-") else [option]
 
 
 def check_rule_names(cluster: dict[str, Any], workflow: Any) -> None:
@@ -64,10 +68,3 @@ def keep_short_jobs_here(cluster: dict[str, Any]) -> None:
         return job.attempt == 1 and is_short(job, job._params_and_resources_resetted)
 
     Job.is_local = property(is_local)
-
-
-def cancel_slurm_leftovers(workflow: Any) -> None:
-    """The Slurm plugin misses the jobs that it is submitting or checking as Ctrl-C comes. They all bear one name."""
-    name = getattr(getattr(workflow.scheduler, "_executor", None), "run_uuid", None)
-    if name and workflow.scheduler.running and not workflow.remote_execution_settings.immediate_submit:
-        subprocess.run(["scancel", f"--name={name}"], timeout=60)

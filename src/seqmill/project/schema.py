@@ -2,7 +2,9 @@
 
 import copy
 import difflib
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -74,9 +76,20 @@ def _properties_with_defaults(
 ) -> Iterator[ValidationError]:
     if isinstance(instance, dict):
         for key, rules in properties.items():
-            if isinstance(rules, dict) and "default" in rules and instance.get(key) is None:
+            if "default" in rules and instance.get(key) is None:
                 instance[key] = copy.deepcopy(rules["default"])
+            elif key in instance:
+                instance[key] = _as_meant(instance[key], rules.get("type"))
     yield from Draft202012Validator.VALIDATORS["properties"](validator, properties, instance, schema)
+
+
+def _as_meant(value: Any, kind: object) -> Any:
+    """What YAML takes for another type than it plainly is: 1e-5 and "21" for text, one file for no list."""
+    if kind in ("number", "integer") and isinstance(value, str | float):
+        with suppress(ValueError):
+            if math.isfinite(number := float(value)):
+                return int(number) if kind == "integer" and number.is_integer() else number
+    return [value] if kind == "array" and isinstance(value, str) else value
 
 
 _Validator = validators.extend(Draft202012Validator, {"properties": _properties_with_defaults})
