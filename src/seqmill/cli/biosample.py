@@ -17,7 +17,8 @@ app.add_typer(db, name="db")
 def biosample(
     xml: Annotated[list[Path], typer.Argument(metavar="XML", help="BioSample or BioProject XML, gzipped or not.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the tables as Parquet. Alone, it uses no server.")
+        Path | None,
+        typer.Option("--out", "-o", metavar="DIR", help="Write the tables as Parquet. Alone, it uses no server."),
     ] = None,
     dsn: Annotated[
         str | None,

@@ -17,9 +17,9 @@ def _switch(name: str, text: str) -> Any:
     return typer.Option(f"--{name}", help=text)
 
 
-def _levels(text: str) -> list[int]:
+def _levels(text: str) -> tuple[int, ...]:
     try:
-        return [int(level) for level in text.replace(",", " ").split()]
+        return tuple(int(level) for level in text.replace(",", " ").split())
     except ValueError:
         raise typer.BadParameter("write the levels like 10,20,30", param_hint="--quality-bins") from None
 
@@ -70,6 +70,8 @@ def preprocess(
 
     refuse_forgotten_output("preprocess", inputs, output, engine)
     steps = Steps(**{name: options[name] for name in Steps.__dataclass_fields__})
+    if steps == Steps() and len(inputs) == 1:
+        typer.echo("seqmill: no step was asked for, such as --sort or --mark-duplicates, so it only converts", err=True)
     preprocess(
         Source(inputs, where, regions or (), reference), Target(output, reference, compression_level), steps, engine
     )

@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqmill.engine.arrays import Texts, strings
+from seqmill.errors import InputError
 from seqmill.files import StrPath, whole
 from seqmill.formats import storage
 
 Text = bytes | memoryview
+OTHER_FORMATS = (".bam", ".cram", ".bcf", ".csv", ".csv.gz", ".json", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class Report:
             sys.stdout.buffer.writelines(self.blocks())
             sys.stdout.buffer.flush()
             return
+        if storage.has_extension(path, *OTHER_FORMATS):
+            raise InputError(path, "this result is text or a table, so name it .txt, .tsv, .tsv.gz or .parquet")
         with whole(path, inputs=self.inputs) as draft:
             if storage.has_extension(path, ".parquet"):
                 with pq.ParquetWriter(draft, self.schema, compression="zstd", store_schema=False) as writer:

@@ -12,6 +12,11 @@ from seqmill.engine.arrays import numbers
 from seqmill.errors import SeqmillError
 from seqmill.formats import duck
 
+_ADVICE = {
+    "Referenced column": "Text goes in 'single quotes', and columns are named like referenceName or mappingQuality.",
+    'near "end"': '(A word of SQL; write the column in double quotes, as "end".)',
+}
+
 # Not one for each thread: a forked child frees what other threads own, and DuckDB crashes on that.
 _idle: list[Any] = []
 
@@ -52,7 +57,9 @@ def matches(condition: str, batch: pa.RecordBatch) -> np.ndarray:
             column = pa.RecordBatchReader.from_stream(kept).read_all().column(0).combine_chunks()
             del kept  # before another thread has the connection
     except (duckdb.Error, pa.ArrowException, OSError) as error:
-        raise SeqmillError(f"--where {condition}: {str(error).splitlines()[0]}") from None
+        cause = str(error).splitlines()[0]
+        advice = "".join(f" {text}" for sign, text in _ADVICE.items() if sign in cause)
+        raise SeqmillError(f"--where {condition}: {cause}{advice}") from None
     if len(column) != batch.num_rows:
         raise SeqmillError(f"--where {condition}: this is not a condition on single rows")
     return numbers(column)

@@ -6,16 +6,27 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqmill import machine
-from seqmill.errors import InputError
+from seqmill.errors import InputError, SeqmillError
 from seqmill.project import BUNDLE, CONFIG
 
 _SHARE_OF_MEMORY = 0.8
+_SNAKEMAKES_WORDS = {  # for the other commands' options, which it would answer with pages of usage
+    "--threads": "--cores N",
+    "--memory": "--resources mem_mb=N",
+    "--tmp-dir": "spill_dir in the config",
+    "--engine": "engine in the config",
+}
 
 
 def snakemake_command(project: Path, profiles: Sequence[str] = (), arguments: Sequence[str] = ()) -> list[str]:
     """The user's `arguments` come last, so that they override ours."""
     if not (project / CONFIG).is_file():
-        raise InputError(project, f"is not a project, since it has no {CONFIG}: start one with `seqmill init DIR`")
+        raise InputError(
+            project, f"is not a project, since it has no {CONFIG}: name one with -d, or see `seqmill init`"
+        )
+    for option, own in _SNAKEMAKES_WORDS.items():
+        if any(word.partition("=")[0] == option for word in arguments):
+            raise SeqmillError(f"a run has no {option}; give {own}")
     command = [sys.executable, "-P", "-m", "snakemake"]
     executor_named = any(word == "-e" or word.startswith("--executor") for word in arguments)
     if not (profiles or executor_named or os.environ.get("SNAKEMAKE_PROFILE")):

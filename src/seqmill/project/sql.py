@@ -106,6 +106,8 @@ def _session(settings: Settings, catalog: Mapping[str, Table]) -> Iterator[Conne
         if isinstance(error, duckdb.CatalogException) and "Table with name" in message:
             names = ", ".join(sorted(catalog)[:20]) or "none here; run this in a project, or give --table NAME=PATH"
             message = f"{message.splitlines()[0]} The tables are: {names}"
+        elif "No extension found" in message:
+            message = f"{message.splitlines()[0]}. `seqmill convert` makes a dataset of reads, variants or features"
         raise SeqmillError(message) from None
 
 
