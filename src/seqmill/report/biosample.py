@@ -1,30 +1,26 @@
 """BioSample counts by package, year and organism, from the Parquet tables."""
 
 from pathlib import Path
+from typing import Any
 
 from seqmill.biosample.tables import METADATA, SAMPLES
+from seqmill.formats import duck
 from seqmill.report import text
 from seqmill.report.parts import Chart, Section, axes, ranking
-from seqmill.search.tables import sql
 
 _TOP = 12
 
 
 def section(folder: Path) -> Section:
-    files = {
-        name: folder / f"{table}.parquet" / "*.parquet"
-        for name, table in (("described", METADATA), ("dated", SAMPLES.main))
-    }
-    with sql(**files) as database:
-        packages, organisms = (
-            database.execute(
-                f"select coalesce({column}, '(none)'), count() from described group by 1 order by 2 desc, 1"
-            ).fetchall()
-            for column in ("package", "taxonomy_name")
-        )
-        years = dict(
-            database.execute("select year(publication_date), count() from dated group by 1 order by 1").fetchall()
-        )
+    with duck.bounded("1G", threads=2, tmp_dir=None) as database:
+
+        def counted(table: str, value: str) -> list[tuple[Any, int]]:
+            rows = database.read_parquet(f"{duck.exact_path(folder)}/{table}.parquet/*.parquet")
+            return rows.aggregate(f"{value} as value, count() as samples").order("samples desc, value").fetchall()
+
+        packages = counted(METADATA, "coalesce(package, '(none)')")
+        organisms = counted(METADATA, "coalesce(taxonomy_name, '(none)')")
+        years = dict(counted(SAMPLES.main, "year(publication_date)"))
     undated = years.pop(None, 0)
     bars = {"type": "bar", "x": list(years), "y": list(years.values()), "hovertemplate": "%{x}: %{y:,}<extra></extra>"}
     layout = axes("", "BioSamples", {"tickformat": "d", "showgrid": False, "dtick": 1 + len(years) // 25})

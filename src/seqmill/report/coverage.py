@@ -64,12 +64,10 @@ def _depth(path: Path) -> Depth:
     rising = np.argsort(depths)
     below = np.append(0, np.cumsum(widths[rising])) / edges[-1]
     covered = depths[depths > 0]
-    levels = np.linspace(
-        0, 1.1 * np.quantile(covered, 0.99) if len(covered) else 1, _STEPS
-    )  # a few piles go far higher
-    return Depth(
-        bases[-1] / edges[-1], tuple(contigs), along, (levels, 1 - below[np.searchsorted(depths[rising], levels)])
-    )
+    deepest = 1.1 * np.quantile(covered, 0.99) if len(covered) else 1  # a few piles go far higher
+    levels = np.linspace(0, deepest, _STEPS)
+    reaching = 1 - below[np.searchsorted(depths[rising], levels)]
+    return Depth(bases[-1] / edges[-1], tuple(contigs), along, (levels, reaching))
 
 
 def _along(depths: Mapping[str, Depth], order: Sequence[str]) -> Chart:

@@ -31,7 +31,6 @@ class Column:
 class Table:
     key: str  # the title of the rows' names
     columns: list[Column]
-    note: str = ""
 
     @property
     def filled(self) -> list[Column]:

@@ -14,7 +14,8 @@ def count(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}"
+    """Only none and all are shown as 0.0% and 100.0%."""
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
 def evalue(value: float) -> str:
