@@ -36,7 +36,6 @@ def two_of_each(tmp_path, monkeypatch):
         "convert a.fq.gz b.fq.gz",
         "convert a.vcf b.vcf",
         "preprocess a.parquet b.parquet --sort",
-        "kmers a.parquet b.parquet",
     ],
 )
 def test_the_last_input_survives(line):
@@ -56,11 +55,3 @@ def test_a_commands_own_output_is_replaced(line):
     seqmill(line.format("b"))
     text = Path(line.split()[2]).read_text()
     assert text.startswith("@b\n") or "\nb\t" in text
-
-
-def test_counts_replace_counts():
-    seqmill("convert a.sam a.parquet")
-    seqmill("kmers a.parquet k.parquet -k 2")
-    before = contents()
-    seqmill("kmers a.parquet k.parquet -k 3")
-    assert contents() != before

@@ -34,11 +34,9 @@ def kmers(
 
     Secondary, supplementary and QC-failed reads are skipped, as are k-mers with a letter other than ACGT.
     """
-    from seqmill.formats.forgotten import refuse_forgotten_output
     from seqmill.formats.reads.source import Source
     from seqmill.kmers import count_kmers
 
-    refuse_forgotten_output("kmers", inputs, output, engine)
     source = Source(inputs, where, regions or (), reference)
     summary = count_kmers(
         source, output, engine, k=k, canonical=canonical, qmers=qmers, min_count=min_count, histogram=histogram, top=top

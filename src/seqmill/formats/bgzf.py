@@ -2,9 +2,12 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
 import deflate
+
+from seqmill.errors import InputError
 
 MAGIC = b"\x1f\x8b\x08\x04"
 SIZE_FIELD = b"\x06\x00BC\x02\x00"  # the extra field's length, then the one subfield's name and length
@@ -23,6 +26,14 @@ class CorruptError(Exception):
     def __init__(self, cause: str, place: str | None = None) -> None:
         super().__init__(cause, place)
         self.cause, self.place = cause, place
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except CorruptError as error:
+        raise InputError(path, error.cause, error.place) from None
 
 
 class Block(NamedTuple):

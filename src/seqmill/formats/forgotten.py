@@ -25,11 +25,11 @@ def _format(path: str) -> str:
 
 
 def _written_by(command: str, path: str, engine: Engine) -> bool:
-    """Of other files than datasets and alignments, nothing tells."""
+    """Only a header of reads names its program. Any other dataset is at least seqmill's."""
     from seqmill.formats.reads.source import Source
 
-    if (kind := kinds.kind_of(path)) != kinds.READS:
-        return dataset.is_dataset(path) and (kind == "kmers") == (command == "kmers")
+    if kinds.kind_of(path) != kinds.READS:
+        return dataset.is_dataset(path)
     try:
         programs = list(Source([path]).open(engine).header.entries("@PG"))
     except InputError:  # so it is no input either

@@ -82,9 +82,8 @@ def _batches(path: str, blocks: Iterable[bytes | memoryview], size: int, before:
 @contextmanager
 def _blaming(path: str) -> Iterator[None]:
     try:
-        yield
-    except bgzf.CorruptError as error:
-        raise InputError(path, error.cause, error.place) from None
+        with bgzf.blaming(path):
+            yield
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(path, "is cut off or corrupt: it cannot be decompressed") from None
 

@@ -30,18 +30,10 @@ CRAM_END = 2**31 - 1  # htslib passes over a region that ends later
 Stretch = tuple[Position, Position]
 
 
-@contextmanager
-def blaming(path: str) -> Iterator[None]:
-    try:
-        yield
-    except CorruptError as error:
-        raise InputError(path, error.cause, error.place) from None
-
-
 class BamInput(Input):
     def __init__(self, path: str) -> None:
         self.path = path
-        with storage.open_input(path) as file, blaming(path):
+        with storage.open_input(path) as file, bgzf.blaming(path):
             if file.read_at(len(bgzf.MAGIC), 0) != bgzf.MAGIC:
                 raise InputError(path, "is not a BAM file" if file.size() else "is empty")
             self._end = Position(max(file.size() - len(bgzf.END_OF_FILE), 0), 0)
@@ -56,7 +48,7 @@ class BamInput(Input):
         self.estimated_bytes = int(self._end.block * self._ratio)
 
     def pieces(self, split_bytes: int, batch_bytes: int, selection: Selection) -> Iterator[Piece]:
-        with storage.open_input(self.path) as file, blaming(self.path):
+        with storage.open_input(self.path) as file, bgzf.blaming(self.path):
             stretches = self._indexed(file, selection) if selection.regions else None
             if stretches is None:
                 stretches = [(self._start, self._end)]
@@ -114,7 +106,7 @@ def _position(virtual_offset: int) -> Position:
 
 
 def _read_split(path: str, header: Header, stretches: list[Stretch], batch_bytes: int) -> Iterator[Chunk]:
-    with storage.open_input(path) as file, blaming(path):
+    with storage.open_input(path) as file, bgzf.blaming(path):
         blocks = itertools.chain.from_iterable(bgzf.between(file, start, end) for start, end in stretches)
         for records in reader.record_batches(blocks, len(header.contigs), batch_bytes):
             yield PackedChunk(records, header)

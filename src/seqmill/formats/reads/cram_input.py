@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from seqmill.files import StrPath
-from seqmill.formats import cram, storage
-from seqmill.formats.reads.alignments import HtslibInput, blaming
+from seqmill.formats import bgzf, cram, storage
+from seqmill.formats.reads.alignments import HtslibInput
 from seqmill.formats.reads.chunk import Chunk
 from seqmill.formats.reads.input import Piece
 from seqmill.formats.reads.selection import Selection
@@ -23,7 +23,7 @@ class SplitCramInput(HtslibInput):
         self._reference = reference
 
     def pieces(self, split_bytes: int, batch_bytes: int, selection: Selection) -> Iterator[Piece]:
-        with storage.open_input(self.path) as file, blaming(self.path):
+        with storage.open_input(self.path) as file, bgzf.blaming(self.path):
             if selection.regions or file.read_at(len(cram.MAGIC), 0) != cram.MAGIC:
                 yield from super().pieces(split_bytes, batch_bytes, selection)
                 return

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from seqmill.errors import InputError, SeqmillError
+from seqmill.formats import fastx
 from seqmill.project import CONFIG
 from seqmill.project.plan import Plan, refusing
 from seqmill.project.samples import read_samples
 from seqmill.reads.preprocess.steps import Steps
 
-_UNALIGNED = re.compile(r"\.(fastq|fq|ifq|fasta|fa|fna)(\.\w+)?$", re.IGNORECASE)
 _STEPS = Steps.__dataclass_fields__.keys() - {"known_sites", "apply_table"}  # those two are a job's inputs
 _SECONDS_PER_GB = {"sort": 20, "mark_duplicates": 20, "realign": 40, "recalibrate": 50}  # beyond converting
 
@@ -40,7 +40,7 @@ class Reads:
     def __init__(self, plan: Plan, settings: dict[str, Any], samples: dict[str, list[str]]) -> None:
         plan.check(_check_samples, samples, plan.config["samples"])
         self._plugins = settings["plugins"]
-        self.aligned = [sample for sample, files in samples.items() if not _UNALIGNED.search(files[0])]
+        self.aligned = [sample for sample, files in samples.items() if not _is_unaligned(files[0])]
         self.compares = settings["realign"] or settings["recalibrate"] or settings["add_md"]
         self.seconds_per_gb = 40 + sum(seconds for step, seconds in _SECONDS_PER_GB.items() if settings[step])
         known_sites = settings.get("known_sites", []) if settings["realign"] or settings["recalibrate"] else []
@@ -86,6 +86,10 @@ class Reads:
         return self._plugins[wildcards.plugin]
 
 
+def _is_unaligned(file: str) -> bool:
+    return file.lower().endswith(fastx.INPUT_NAMES)
+
+
 def _each(pattern: str, samples: Iterable[str]) -> list[str]:
     return [pattern.format(sample=sample) for sample in samples]
 
@@ -109,5 +113,5 @@ def _check_steps(steps: Steps, has_reference: bool) -> None:
 
 def _check_samples(samples: dict[str, list[str]], sheet: str) -> None:
     for sample, files in samples.items():
-        if len({bool(_UNALIGNED.search(file)) for file in files}) > 1:
+        if len(set(map(_is_unaligned, files))) > 1:
             raise InputError(sheet, f"sample {sample} has both aligned and unaligned files, which cannot be merged")
