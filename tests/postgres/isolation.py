@@ -5,7 +5,7 @@ import os
 import pytest
 
 
-@pytest.fixture(autouse=True, scope="module")
+@pytest.fixture(autouse=True, scope="session")
 def no_outside_database():
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
