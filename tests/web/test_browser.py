@@ -134,7 +134,7 @@ def test_open_a_region(browser, server):
             return [track.name, chr === "chr2" && (features.allAlignments?.() ?? features).length];
         }))"""
         until(lambda: all(page.evaluate(drawn).get(f"liver{track}") for track in ("", ": coverage", ": mismatches")))
-        reads, popup = page.locator(".igv-viewport").last, page.locator(".igv-ui-popover", has_text="Read Name")
+        reads, popup = page.locator(".igv-viewport:visible").last, page.locator(".igv-ui-popover", has_text="Read Name")
         for x in range(200, 1000, 70):
             reads.click(position={"x": x, "y": 9}, delay=20)
             page.wait_for_timeout(600)  # igv.js waits to see whether it is a double click

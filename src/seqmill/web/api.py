@@ -35,11 +35,11 @@ class Workbench:
         """Load the list and the kernels before anybody waits for them. A fault is told when they are asked for."""
         with suppress(Exception):
             self.listing.overview()
-            for sample in [each for each in map(reads.sample, reads.names()) if each.header.sort_order == "coordinate"][
-                :1
-            ]:
+            ordered = (sample for sample in reads.aligned_samples() if sample.is_sorted)
+            if sample := next(ordered, None):
                 region = sample.region(sample.first_locus)
-                sample.bam(region), sample.coverage(region, 1)
+                sample.bam(region)
+                sample.coverage(region, 1)
 
 
 async def _workbench(request: Request) -> Workbench:
@@ -58,7 +58,7 @@ class Paged(Filter):
 def contents(bench: Bench) -> Row:
     """What there is to see, and the searches that tasks may name."""
     searches = [{"name": each.name, "program": each.program} for each in project.searches().values()]
-    return {"sequences": bench.listing.overview(), "searches": searches, "samples": reads.names()}
+    return {"sequences": bench.listing.overview(), "searches": searches, "samples": list(reads.datasets())}
 
 
 @router.get("/sequences")
@@ -125,8 +125,7 @@ def start_task(bench: Bench, request: plan.Request) -> Row:
 @router.get("/tasks")
 def tasks(bench: Bench, page: PageNumber = 1) -> Row:
     """The latest first, and whether any worker is there to run those that are queued."""
-    working = records.live_workers(bench.store, worker.SILENT_SECONDS) > 0
-    return {"page": page, "working": working, "tasks": records.latest(bench.store, page)}
+    return {"page": page, "working": worker.any_alive(bench.store), "tasks": records.latest(bench.store, page)}
 
 
 @router.get("/tasks/{number}")
@@ -179,12 +178,8 @@ def htsget(
 ) -> Row:
     """The same by a ticket of the htsget protocol, which is how igv.js asks: 0-based and half-open."""
     query = urlencode({"region": f"{referenceName}:{max(start, 0) + 1}-{end or ''}"} if referenceName else {})
-    return {
-        "htsget": {
-            "format": "BAM",
-            "urls": [{"url": f"{request.url_for('bam', name=reads.sample(name).name)}?{query}"}],
-        }
-    }
+    address = request.url_for("bam", name=reads.sample(name).name)
+    return {"htsget": {"format": "BAM", "urls": [{"url": f"{address}?{query}"}]}}
 
 
 @router.get("/reads/{name}/coverage")

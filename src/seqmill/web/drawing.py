@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqmill.report.text import PALETTE
 from seqmill.web.store import Row
 
 _MOST_CELLS = 400_000  # of an alignment on a page; the download has all
@@ -17,15 +16,7 @@ _KINDS = ("same", "gap", "other")
 
 def colour(name: str) -> str:
     """The same for a domain wherever it is drawn."""
-    return PALETTE[zlib.crc32(name.encode(), 6) % len(PALETTE)]
-
-
-def colours(domains: list[Row]) -> dict[str, str]:
-    """The usual ones, except that on one sequence no two domains share one while there are enough."""
-    chosen: dict[str, str] = {}
-    for name in dict.fromkeys(domain["model"] for domain in sorted(domains, key=lambda domain: domain["i_evalue"])):
-        chosen[name] = next((each for each in (colour(name), *PALETTE) if each not in chosen.values()), colour(name))
-    return chosen
+    return f"oklch(0.55 0.14 {zlib.crc32(name.encode()) % 360})"  # any hue of this lightness bears white text
 
 
 def lanes(domains: list[Row]) -> list[list[Row]]:

@@ -73,6 +73,6 @@ def _cell(column: str, kind: str) -> str:
 
 
 def _lines(cursor: duckdb.DuckDBPyConnection, query: str, values: object = None) -> Iterator[str]:
-    batches: pa.RecordBatchReader = cursor.execute(query, values).to_arrow_reader(_BATCH_ROWS)
+    batches: pa.RecordBatchReader = cursor.sql(query, params=values).to_arrow_reader(_BATCH_ROWS)
     for batch in batches:
         yield "".join(batch[0].to_pylist())

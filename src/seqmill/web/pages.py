@@ -9,14 +9,13 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
 from seqmill.report.text import environment
-from seqmill.search.annotation import DOMAIN_EVALUE
 from seqmill.web import api, drawing, project, reads
 from seqmill.web.api import Bench, Paged
 from seqmill.web.errors import NotFound
 from seqmill.web.fields import PAGE_ROWS, Name, Number, PageNumber
 from seqmill.web.sequences import corrections
 from seqmill.web.sequences.filters import Filter
-from seqmill.web.tasks import records
+from seqmill.web.tasks import records, worker
 
 router = APIRouter()
 
@@ -40,10 +39,8 @@ def sequences(request: Request, bench: Bench, wanted: Annotated[Paged, Query()])
 
 @router.get("/sequence")
 def sequence(request: Request, bench: Bench, id: Name) -> Response:
-    limit = project.config().get("search", {}).get("domain_evalue", DOMAIN_EVALUE)
-    return _page(
-        request, "sequence", s=api.sequence(bench, id), searches=project.searches().values(), domain_evalue=limit
-    )
+    searches = project.searches().values()
+    return _page(request, "sequence", s=api.sequence(bench, id), searches=searches, **project.thresholds())
 
 
 @router.get("/history")
@@ -62,12 +59,14 @@ def task(request: Request, bench: Bench, number: Number, page: PageNumber = 1) -
     result = api.result(bench, number, page) if found["state"] == "done" else None
     if result and result["kind"] == "alignment":
         result["rows"] = records.result(bench.store, found)[1].to_pylist()
-    return _page(request, "task", task=found, result=result, working=api.tasks(bench)["working"])
+    return _page(
+        request, "task", task=found, result=result, working=worker.any_alive(bench.store), **project.thresholds()
+    )
 
 
 @router.get("/reads")
 def genome(request: Request, sample: Annotated[list[str] | None, Query()] = None, region: Name = "") -> Response:
-    aligned = [each for each in map(reads.sample, reads.names()) if each.header.contigs]
+    aligned = reads.aligned_samples()
     if not aligned:
         raise NotFound("the results hold no aligned reads")
     shown = [each for each in aligned if each.name in (sample or ())] or aligned[:_FIRST_SAMPLES]

@@ -9,8 +9,10 @@ import yaml
 
 from seqmill.errors import InputError, SeqmillError
 from seqmill.files import StrPath
+from seqmill.machine import cores
 from seqmill.project import CONFIG, schema
 from seqmill.project.branches.biosample import LOADED
+from seqmill.search.annotation import DOMAIN_EVALUE, GOOD_EVALUE
 from seqmill.search.named import NamedSearch
 
 SEARCH = Path("results/search")
@@ -19,6 +21,7 @@ REPORT = Path("results/report.html")
 BIOSAMPLES = Path(LOADED)
 RECORD = Path("results/provenance/run.json")
 OWN = Path("workbench")  # no rule writes here
+THREADS = min(cores(), 4)  # since it may be a login node
 
 
 def enter(folder: StrPath) -> None:
@@ -42,6 +45,12 @@ def _config(path: Path, _modified: int) -> dict[str, Any]:
         if isinstance(section := given.pop(name, None), dict):
             given[name] = schema.validated(section, name, source=CONFIG, at=[name])
     return given
+
+
+def thresholds() -> dict[str, float]:
+    """The annotation's."""
+    usual = {"good_evalue": GOOD_EVALUE, "domain_evalue": DOMAIN_EVALUE}
+    return {name: config().get("search", usual)[name] for name in usual}
 
 
 def searches() -> dict[str, NamedSearch]:

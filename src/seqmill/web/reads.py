@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from seqmill.formats.reads.source import Source, Split
 from seqmill.formats.reference import Reference, Stretches
 from seqmill.formats.region import UNPLACED, Region, parse_region
 from seqmill.formats.sam.header import Header
-from seqmill.machine import cores
 from seqmill.reads.stats.pileup import pileup
 from seqmill.web import project
 from seqmill.web.errors import NotFound
@@ -26,7 +25,7 @@ from seqmill.web.store import Row
 
 WIDEST = 1_000_000  # bases in one answer
 MOST_BAM_BYTES = 100_000_000  # more than a browser's tab can draw
-_SETTINGS = Settings(threads=min(cores(), 4), memory="1G")
+_SETTINGS = Settings(threads=project.THREADS, memory="1G")
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,10 @@ class Sample:
     path: Path
     header: Header
     reads: int
+
+    @property
+    def is_sorted(self) -> bool:
+        return self.header.sort_order == "coordinate"
 
     def region(self, text: str, widest: float = float("inf")) -> Region:
         """Cut at its contig's end."""
@@ -54,7 +57,7 @@ class Sample:
     def reads_to_scan(self, region: Region) -> float:
         """A guess. An unsorted dataset is read whole."""
         share = (region.end - region.start) / self.header.contig_lengths.sum()
-        return self.reads * (share if self.header.sort_order == "coordinate" else 1)
+        return self.reads * (share if self.is_sorted else 1)
 
     @cached_property
     def first_locus(self) -> str:
@@ -120,16 +123,23 @@ class Sample:
         return np.append(0, np.cumsum(self.header.contig_lengths + 1))
 
 
-def names() -> list[str]:
-    return sorted(path.stem for path in project.READS.glob("[!.]*.parquet") if dataset.is_dataset(path))
+def datasets() -> dict[str, Path]:
+    """By the samples' names. No path is ever made from a request."""
+    return {path.stem: path for path in sorted(project.READS.glob("[!.]*.parquet")) if dataset.is_dataset(path)}
+
+
+def aligned_samples() -> list[Sample]:
+    return [each for each in map(_current, datasets().values()) if each.header.contigs]
 
 
 def sample(name: str) -> Sample:
-    """Only one that the results hold: no path is made from a request."""
-    for path in project.READS.glob("[!.]*.parquet"):
-        if path.stem == name and dataset.is_dataset(path):
-            return _opened(path, (path / dataset.HEADER_FILE).stat().st_mtime_ns)
-    raise NotFound(f"the results have no sample called {name!r}")
+    if not (path := datasets().get(name)):
+        raise NotFound(f"the results have no sample called {name!r}")
+    return _current(path)
+
+
+def _current(path: Path) -> Sample:
+    return _opened(path, (path / dataset.HEADER_FILE).stat().st_mtime_ns)
 
 
 @lru_cache(1000)
@@ -147,8 +157,8 @@ def reference_path() -> Path | None:
     return Path(given).expanduser() if given else None
 
 
-def pileups(samples: Sequence[Sample], region: Region, threads: int | None = None) -> pa.Table:
-    with open_engine(Settings(threads=threads, memory=_SETTINGS.memory) if threads else _SETTINGS) as engine:
+def pileups(samples: Sequence[Sample], region: Region, threads: int = project.THREADS) -> pa.Table:
+    with open_engine(replace(_SETTINGS, threads=threads)) as engine:
         return pileup([each.source(region) for each in samples], engine).table()
 
 

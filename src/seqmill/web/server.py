@@ -8,7 +8,6 @@ import re
 import secrets
 import signal
 import socket
-import tempfile
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -17,8 +16,7 @@ import uvicorn
 
 from seqmill import cluster
 from seqmill.errors import SeqmillError
-from seqmill.files import StrPath
-from seqmill.machine import cores
+from seqmill.files import StrPath, scratch
 from seqmill.web import project
 from seqmill.web.api import Workbench
 from seqmill.web.app import create_app
@@ -28,7 +26,6 @@ from seqmill.web.store import open_store
 from seqmill.web.tasks.worker import Worker
 
 USUAL_PORT = 8642
-_MOST_THREADS = 4  # by default, since it may be a login node
 
 
 def serve(
@@ -47,7 +44,7 @@ def serve(
     with (
         _listening(port) as listener,
         _worker(folder, dsn, threads, profile) as worker,
-        tempfile.TemporaryDirectory(prefix="seqmill-") as spill,
+        scratch() as spill,
         BioSamples() as biosamples,
     ):
         workbench = Workbench(worker.store, Listing(worker.store, spill), biosamples)
@@ -94,7 +91,7 @@ def _worker(folder: StrPath, dsn: str | None, threads: int | None, profile: str 
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))  # a closed terminal
     with open_store(dsn) as store:
-        yield Worker(store, threads or min(cores(), _MOST_THREADS), profile)
+        yield Worker(store, threads or project.THREADS, profile)
 
 
 @asynccontextmanager

@@ -87,7 +87,7 @@ def _prepare(connection: psycopg.Connection, schema: str, place: str, *, private
     """Projects may share a database, and their sequences may share names, so a schema belongs to one project."""
     connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"seqmill {schema}"])
     known = json.loads(IDENTITY.read_text()) if IDENTITY.exists() else None
-    if not connection.execute("SELECT 1 WHERE to_regclass('about') IS NOT NULL").fetchone():
+    if is_new := not connection.execute("SELECT 1 WHERE to_regclass('about') IS NOT NULL").fetchone():
         if known:
             raise SeqmillError(
                 f"this project's corrections are in {known['place']}, and there are none in {place}: "
@@ -97,7 +97,7 @@ def _prepare(connection: psycopg.Connection, schema: str, place: str, *, private
     format, queue_format, owner, folder = connection.execute(
         "SELECT format, queue_format, project, folder FROM about"
     ).fetchall()[0]
-    if not private and owner != (known or {}).get("project"):
+    if not (private or is_new) and owner != (known or {}).get("project"):
         raise SeqmillError(
             f"{place} belongs to the project in {folder}. Give this one its own workbench.schema in {CONFIG}; "
             f"or, if it is the same project, copy {IDENTITY} from there"

@@ -53,8 +53,9 @@ CREATE TABLE tasks (
     result bytea                    -- an alignment or a pileup, as a Parquet file
 );
 
+-- From here on, `task` is no foreign key: checking each of a million rows would take longer than writing them.
 CREATE TABLE task_sequences (
-    task bigint REFERENCES tasks,
+    task bigint,
     number bigint,
     query_id text NOT NULL,
     sequence text NOT NULL,
@@ -66,7 +67,7 @@ CREATE INDEX ON task_sequences (query_id);
 CREATE TABLE searched (
     query_id text,
     search text,
-    task bigint NOT NULL REFERENCES tasks,
+    task bigint NOT NULL,
     sequence_md5 text NOT NULL,
     stamp bigint NOT NULL,
     PRIMARY KEY (query_id, search)

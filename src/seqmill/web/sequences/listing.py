@@ -5,7 +5,7 @@ server or worker wrote there.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import duckdb
@@ -49,6 +49,7 @@ _LISTED = f"""
     )) as words from shown
 """
 _GROUPS = "create or replace table groups as select query_id, min(group_id) as group_id from alignments group by 1"
+_CHANGED = "SELECT query_id FROM corrections WHERE stamp > %s UNION SELECT query_id FROM searched WHERE stamp > %s"
 _SUGGESTIONS = 300
 
 
@@ -108,8 +109,8 @@ class Listing:
 
     def findings(self, record: Row) -> Row:
         with self.cursor() as cursor:
-            findings = Findings(cursor, self._store, [record["id"]])
-            hits, domains = findings.of_one("hits"), findings.of_one("domains")
+            findings = Findings(cursor, self._store, "query_id = %s", record["id"])
+            hits, domains = (findings.of_one(table, record["id"]) for table in ("hits", "domains"))
         return {"hits": hits, "domain_hits": domains, "alignment": self.alignment(record)}
 
     def alignment(self, record: Row) -> list[Row]:
@@ -122,15 +123,13 @@ class Listing:
         if not is_new and stamp == self._stamp:
             return
         since = 0 if is_new else self._stamp
-        changed = (
-            "SELECT query_id FROM corrections WHERE stamp > %s UNION SELECT query_id FROM searched WHERE stamp > %s"
-        )
-        ids = self._store.table(pa.schema({"id": pa.string()}), changed, since, since)
+        # Before the layers, which so miss nothing of these. What is written meanwhile has a later stamp.
+        ids = self._store.table(pa.schema({"id": pa.string()}), _CHANGED, since, since)
         cursor.begin()
         if is_new:
             results.attach(cursor, state)
             cursor.execute(_GROUPS)
-        self._register_layers(cursor, ids["id"].to_pylist())
+        self._register_layers(cursor, since)
         if is_new:
             cursor.execute(f"create or replace table listed as {_LISTED.format(where='')} order by number")
         else:
@@ -140,12 +139,13 @@ class Listing:
         cursor.commit()
         self._state, self._stamp, self._overview = state, stamp, None
 
-    def _register_layers(self, cursor: duckdb.DuckDBPyConnection, ids: Sequence[str]) -> None:
+    def _register_layers(self, cursor: duckdb.DuckDBPyConnection, since: int) -> None:
         """`overrides` replaces rows of the workflow's annotation, and `corrections` single fields."""
-        stored = self._store.rows("SELECT * FROM corrections WHERE query_id = ANY(%s)", ids)
+        stored = self._store.rows(f"SELECT * FROM corrections WHERE query_id IN ({_CHANGED})", since, since)
         reviewed = {row["query_id"]: row["reviewed_annotation"] for row in stored if row["reviewed"]}
         kept = pa.Table.from_pylist([row | {"query_id": name} for name, row in reviewed.items()], tables.ANNOTATION)
-        updated = Findings(cursor, self._store, [name for name in ids if name not in reviewed]).annotation()
+        unreviewed = f"query_id IN ({_CHANGED} EXCEPT SELECT unnest(%s::text[]))"
+        updated = Findings(cursor, self._store, unreviewed, since, since, list(reviewed)).annotation()
         cursor.register("overrides", pa.concat_tables([kept, updated]))
         cursor.register("corrections", pa.Table.from_pylist(stored, _CORRECTIONS))
 

@@ -1,6 +1,5 @@
 """The search branch's tables, with what tasks have found since."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -61,18 +60,19 @@ class Findings:
     A task's results are dropped once the sequence of that name is no longer the one that it searched with.
     """
 
-    def __init__(self, cursor: duckdb.DuckDBPyConnection, store: Store, ids: Sequence[str]) -> None:
+    def __init__(self, cursor: duckdb.DuckDBPyConnection, store: Store, condition: str, *values: object) -> None:
+        """The condition is PostgreSQL's, on `query_id`."""
         self._cursor, self._store = cursor, store
-        self._ids = list(ids)
-        names, times = zip(*_workflow_times(), ("", datetime.now(UTC)), strict=True)
+        self._condition, self._values = condition, values
+        times = _workflow_times()
         searched = store.table(
             _SEARCHED,
-            """SELECT query_id, search, task, sequence_md5 FROM searched JOIN tasks USING (task)
+            f"""SELECT query_id, search, task, sequence_md5 FROM searched JOIN tasks USING (task)
             LEFT JOIN unnest(%s::text[], %s::timestamptz[]) workflow (search, at) USING (search)
-            WHERE query_id = ANY(%s) AND (at IS NULL OR at < finished)""",
-            list(names),
+            WHERE (at IS NULL OR at < finished) AND {condition}""",
             list(times),
-            self._ids,
+            list(times.values()),
+            *values,
         )
         if searched.num_rows:
             cursor.register("claimed", searched)
@@ -80,10 +80,10 @@ class Findings:
             searched = cursor.sql(unchanged).to_arrow_table()
         self._searched = searched
 
-    def of_one(self, table: str) -> list[Row]:
-        """The hits or domains of the only sequence, each with its task or None."""
+    def of_one(self, table: str, query_id: str) -> list[Row]:
+        """The hits or domains of one sequence, each with its task or None."""
         order = annotation.BEST_FIRST if table == "hits" else "query_start, query_end"
-        return rows(self._cursor, f"{self._merged(table, 'query_id = $id')} order by {order}", {"id": self._ids[0]})
+        return rows(self._cursor, f"{self._merged(table, 'query_id = $id')} order by {order}", {"id": query_id})
 
     def annotation(self) -> pa.Table:
         """Of those sequences that tasks have searched, by the workflow's own rules."""
@@ -99,31 +99,28 @@ class Findings:
                 f"select * exclude (sequence) from queries where {searched}",
             )
         )
-        settings = project.config().get("search", {})
-        thresholds = {name: settings[name] for name in ("good_evalue", "domain_evalue") if name in settings}
-        return annotation.annotate(queries, hits, domains, reciprocal, **thresholds)
+        return annotation.annotate(queries, hits, domains, reciprocal, **project.thresholds())
 
     def _merged(self, table: str, condition: str, *, best_only: bool = False) -> str:
         schema = SCHEMAS[table].append(pa.field("task", pa.int64()))
         distinct, order, best = "", "", ""
         if best_only:
-            distinct, order = "DISTINCT ON (query_id)", f"ORDER BY query_id, {annotation.BEST_FIRST}"
+            distinct, order = "DISTINCT ON (query_id, task)", f"ORDER BY query_id, task, {annotation.BEST_FIRST}"
             best = f"qualify row_number() over (partition by query_id order by {annotation.BEST_FIRST}) = 1"
         found = self._store.table(
             schema,
             f"""SELECT {distinct} {", ".join(schema.names)} FROM {table}
-            JOIN unnest(%s::bigint[], %s::text[]) wanted (task, query_id) USING (task, query_id) {order}""",
-            self._searched["task"].to_pylist(),
-            self._searched["query_id"].to_pylist(),
+            JOIN searched USING (task, query_id, search) WHERE {self._condition} {order}""",
+            *self._values,
         )
         self._cursor.register("searched", self._searched)
         self._cursor.register(f"task_{table}", found)
         return f"""from (
             select *, null as task from {table} anti join searched using (query_id, search) where {condition} {best}
-        ) union all by name from task_{table}"""
+        ) union all by name from task_{table} semi join searched using (task, query_id)"""
 
 
-def _workflow_times() -> list[tuple[str, datetime]]:
+def _workflow_times() -> dict[str, datetime]:
     """When the workflow last finished each search."""
     files = {name: project.SEARCH / f"{name}.{search.suffix}" for name, search in project.searches().items()}
-    return [(name, datetime.fromtimestamp(file.stat().st_mtime, UTC)) for name, file in files.items() if file.exists()]
+    return {name: datetime.fromtimestamp(file.stat().st_mtime, UTC) for name, file in files.items() if file.exists()}

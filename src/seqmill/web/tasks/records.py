@@ -83,11 +83,6 @@ def latest(store: Store, page: int = 1, query_id: str | None = None) -> list[Row
     )
 
 
-def live_workers(store: Store, within_seconds: float) -> int:
-    alive = "SELECT count(*) FROM procrastinate_workers WHERE last_heartbeat > now() - %s * interval '1 second'"
-    return store.rows(alive, within_seconds)[0]["count"]
-
-
 def sequences(store: Store, number: int) -> pa.Table:
     return store.table(
         SEQUENCES, "SELECT number, query_id, sequence FROM task_sequences WHERE task = %s ORDER BY 1", number

@@ -2,12 +2,12 @@
 
 import socket
 import subprocess
-import tempfile
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from seqmill.files import scratch
 from seqmill.web import project
 from seqmill.web.store import Store
 from seqmill.web.tasks import records, worker
@@ -38,7 +38,7 @@ def _run_now(store: Store, plan: Plan, seconds: float) -> int:
     """It is recorded only when it has ended, so no crash leaves it half done."""
     TASKS.mkdir(parents=True, exist_ok=True)
     started = datetime.now(UTC)
-    with tempfile.TemporaryDirectory(dir=TASKS, prefix="now-") as path:
+    with scratch(TASKS) as path:
         folder = Folder(Path(path))
         folder.fill(plan.request, plan.sequences)
         with folder.running(threads=1) as process:

@@ -30,7 +30,7 @@ from seqmill.web.tasks.folder import TASKS, Folder
 
 log = logging.getLogger("seqmill.web")
 
-SILENT_SECONDS = 30  # a worker with no heartbeat for this long is dead
+_SILENT_SECONDS = 30  # a worker with no heartbeat for this long is dead
 _JOB_NAME = "task"
 _POLL_SECONDS = 0.3
 _MOST_CLUSTER_JOBS = 20
@@ -42,6 +42,11 @@ def enqueue(store: Store, connection: Connection, number: int, seconds: float) -
     lane = _lane(store, long=seconds >= project.config()["cluster"]["short_seconds"])
     queue = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
     return queue.configure_task(_JOB_NAME, queue=lane, connection=connection).defer(number=number)
+
+
+def any_alive(store: Store) -> bool:
+    alive = "SELECT 1 FROM procrastinate_workers WHERE last_heartbeat > now() - %s * interval '1 second'"
+    return bool(store.rows(alive, _SILENT_SECONDS))
 
 
 def _lane(store: Store, *, long: bool) -> str:
@@ -74,8 +79,8 @@ class Worker:
                     concurrency=_MOST_CLUSTER_JOBS if long and self.profile else 1,
                     install_signal_handlers=False,
                     shutdown_graceful_timeout=0,
-                    update_heartbeat_interval=SILENT_SECONDS / 6,
-                    stalled_worker_timeout=SILENT_SECONDS,
+                    update_heartbeat_interval=_SILENT_SECONDS / 6,
+                    stalled_worker_timeout=_SILENT_SECONDS,
                     fetch_job_polling_interval=2,
                 )
             if (running := asyncio.current_task()) and running.cancelling():
@@ -86,9 +91,9 @@ class Worker:
     async def _rescue(self, queue: procrastinate.App) -> None:
         while True:
             with suppress(ConnectorException):
-                for job in await queue.job_manager.get_stalled_jobs(seconds_since_heartbeat=SILENT_SECONDS):
+                for job in await queue.job_manager.get_stalled_jobs(seconds_since_heartbeat=_SILENT_SECONDS):
                     await queue.job_manager.retry_job(job)
-            await asyncio.sleep(SILENT_SECONDS / 6)
+            await asyncio.sleep(_SILENT_SECONDS / 6)
 
     def _attend(self, context: procrastinate.JobContext, number: int) -> None:
         task = self.store.rows("SELECT * FROM tasks WHERE task = %s", number)[0]
