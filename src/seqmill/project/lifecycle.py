@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.errors import InputError
-from seqmill.project import BRANCHES, CONFIG, locks, placement, provenance
+from seqmill.project import BRANCHES, CONFIG, locks, placement, provenance, slurm
 from seqmill.project.plan import Plan, Result
 
 _LINES_SHOWN = 10
+_SILENT = "the job was killed, as for its memory or time, or never started"
+_DEFAULT_RATE_LIMIT = (100, 1)  # jobs, in so many seconds
 
 
 def begin(workflow: Any, plan: Plan) -> None:
@@ -21,9 +23,10 @@ def begin(workflow: Any, plan: Plan) -> None:
     plan.check(_require_a_branch, plan)
     placement.add_site_resources(plan.config["cluster"], workflow)
     placement.keep_short_jobs_here(plan.config["cluster"])
-    plan.at_end(partial(placement.cancel_slurm_leftovers, workflow))
+    plan.at_end(partial(slurm.cancel_leftovers, workflow))
     if workflow.modifier.is_main_snakefile():  # else names, paths and locks are the other workflow's business
         plan.check(placement.check_rule_names, plan.config["cluster"], workflow)
+        workflow.onstart(lambda log: _start(workflow.scheduler))
         plan.at_end(locks.clear_after_killed_run(Path.cwd()))
         plan.at_end(partial(_end, workflow, plan, Path.cwd()))
 
@@ -37,6 +40,18 @@ def closing_message(results: list[Result], project: Path) -> str:
     if commands := [f"  {result.try_next}" for result in made if result.try_next]:
         lines += ["", "To try next, in that folder:", *commands]
     return "\n".join(lines) + "\n"
+
+
+def _start(scheduler: Any) -> None:
+    _drop_default_rate_limit(scheduler)
+    slurm.outlast_outages(scheduler)
+
+
+def _drop_default_rate_limit(scheduler: Any) -> None:
+    """Under any limit, each finished job leaves Snakemake one more timer, which goes through all jobs every second."""
+    limit = scheduler.job_rate_limiter
+    if limit and (limit.max_jobs, limit.timespan) == _DEFAULT_RATE_LIMIT:
+        scheduler.job_rate_limiter = None
 
 
 def _end(workflow: Any, plan: Plan, project: Path) -> None:
@@ -56,7 +71,8 @@ def _failures(jobs: Iterable[Any], project: Path) -> str:
     text = ""
     for log in sorted(log for job in jobs for log in job.log if (project / log).is_file()):
         with (project / log).open(errors="replace") as lines:
-            text += f"\nFailed; the end of {log}:\n" + "".join(f"  {line}" for line in deque(lines, _LINES_SHOWN))
+            end = "".join(f"  {line}" for line in deque(lines, _LINES_SHOWN))
+        text += f"\nFailed; the end of {log}:\n{end}" if end else f"\nFailed, with nothing in {log}: {_SILENT}\n"
     return text
 
 
