@@ -61,4 +61,5 @@ def test_200_samples_can_be_sorted_and_found(results, opened):
     page.get_by_label("Find samples").fill("S199")
     expect(names).to_have_text(["s199"])
     expect(page.locator("#k-mers .js-line[style*='stroke-width: 2.5px']")).to_have_count(1)
+    expect(page.locator("#reads .chart").last.locator(".point path:not([style*='opacity: 0.2'])")).to_have_count(2)
     assert page.evaluate("document.documentElement.scrollWidth") == 1300

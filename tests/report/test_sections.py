@@ -66,7 +66,7 @@ def test_the_spectrum_keeps_low_counts_and_averages_high_ones(results):
     results.add_sample("a", spectrum={1: 900, 2: 40} | dict.fromkeys(range(10, 5000), 7))
     (line,) = results.report().chart("Spectrum of 21-mers")
     assert (line["x"][:3], line["y"][:3]) == ([1, 2, 10], [900, 40, 7])
-    assert set(line["y"][2:-1]) == {7}
+    assert set(line["y"][2:]) == {7}
     assert len(line["x"]) < 200
 
 
@@ -129,6 +129,8 @@ def test_what_an_earlier_config_left_is_not_shown(results):
         (text.duration, 7380, "2 h 3 min"),
         (text.size, 999, "999 B"),
         (text.size, 1_260_000, "1.3 MB"),
+        (text.short_count, 9_999_999, "9,999,999"),
+        (text.short_count, 999_990_000, "1.00G"),
         (text.evalue, 0, "0"),
         (text.evalue, 3.14e-50, "3.1e-50"),
         (text.percent, 0.9999, ">99.9%"),

@@ -14,6 +14,7 @@ from seqmill.report.parts import FEW, Chart, Curve, Section, axes, barred, label
 _BINS = 400
 _STEPS = 100
 _MOST_NAMED = 40
+_MAP_PIXELS = 680
 _COLUMNS = {"contig": pa.string(), "start": pa.int64(), "end": pa.int64(), "depth": pa.float64()}
 
 
@@ -31,9 +32,9 @@ def section(windows: Mapping[str, Path], order: Sequence[str]) -> Section | None
     means = barred("Depth", {sample: depth.mean for sample, depth in depths.items()}, _times, "Mean over all contigs")
     curves = sample_lines({s: depth.at_least for s, depth in depths.items()}, order, "%{y:.1%} at %{x:.3~r}x or more")
     layout = axes("Mean depth of a window", "Share of the genome", {"rangemode": "tozero"}, {"tickformat": ".0%"})
-    return Section(
-        "Coverage", [_along(depths, order), Chart("Covered at least so deeply", curves, layout)], by_sample=[means]
-    )
+    along = _along(depths, order)
+    reach = Chart("Covered at least so deeply", curves, layout, wide=along.wide)
+    return Section("Coverage", [along, reach], by_sample=[means])
 
 
 def _times(depth: float) -> str:
@@ -85,9 +86,8 @@ def _along(depths: Mapping[str, Depth], order: Sequence[str]) -> Chart:
     note = f"{len(depths) - len(alike)} more, with other contigs, are not drawn." if len(alike) < len(depths) else ""
     if len(order) <= FEW:
         lines = sample_lines({sample: (centres, depth.along) for sample, depth in alike.items()}, order, "%{y:.3~r}x")
-        return Chart(
-            "Along the genome", lines, axes(title, "Mean depth", genome, {"rangemode": "tozero"}, shapes=borders), note
-        )
+        layout = axes(title, "Mean depth", genome, {"rangemode": "tozero"}, shapes=borders)
+        return Chart("Along the genome", lines, layout, note, wide=len(contigs) > FEW)
     heat = {
         "type": "heatmap",
         "x": rounded(centres),
@@ -99,11 +99,6 @@ def _along(depths: Mapping[str, Depth], order: Sequence[str]) -> Chart:
         "colorbar": {"thickness": 10, "outlinewidth": 0, "ticksuffix": "x"},
         "hovertemplate": "<b>%{y}</b><br>%{z}x its mean<extra></extra>",
     }
-    samples = {
-        "type": "category",
-        "autorange": "reversed",
-        "showticklabels": len(alike) <= _MOST_NAMED,
-        "showgrid": False,
-    }
-    note = f"A row for each sample, relative to its own mean. {note}"
-    return Chart("Along the genome", [heat], axes(title, "", genome, samples, shapes=borders), note)
+    rows = {"type": "category", "autorange": "reversed", "visible": len(alike) <= _MOST_NAMED, "showgrid": False}
+    layout = axes(title, "", genome | {"ticks": ""}, rows, shapes=borders, height=_MAP_PIXELS)
+    return Chart("Along the genome", [heat], layout, f"A row for each sample, against its own mean. {note}", wide=True)

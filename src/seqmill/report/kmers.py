@@ -20,13 +20,13 @@ def section(histograms: Mapping[str, Path], order: Sequence[str], settings: Mapp
     kind = f"{settings['k']}-mers" if "k" in settings else "k-mers"
     once = {sample: ratio(kmers[times == 1].sum(), kmers.sum()) for sample, (times, kmers) in spectra.items()}
     columns = [
-        barred(f"Distinct {kind}", {sample: kmers.sum() for sample, (_, kmers) in spectra.items()}),
+        barred(f"Distinct {kind}", {sample: int(kmers.sum()) for sample, (_, kmers) in spectra.items()}),
         shares("Seen once", once, f"Of the distinct {kind}"),
     ]
     curves = {sample: _thinned(*spectrum) for sample, spectrum in spectra.items() if spectrum.size}
     lines = sample_lines(curves, order, "%{y:,.3~r} seen %{x:,.0f} times")
-    logarithmic = {"type": "log", "dtick": "D2", "tickformat": "~s"}
-    layout = axes("Times seen", f"Distinct {kind}", logarithmic, logarithmic | {"dtick": 1, "tickformat": "~g"})
+    across, up = {"type": "log", "dtick": "D2", "tickformat": "~s"}, {"type": "log", "dtick": 1}
+    layout = axes("Times seen", f"Distinct {kind}", across, up | {"exponentformat": "power"})
     note = "Errors make the slope on the left; a peak lies at the genome's depth."
     return Section("K-mers", [Chart(f"Spectrum of {kind}", lines, layout, note, wide=True)], by_sample=columns)
 
@@ -34,6 +34,6 @@ def section(histograms: Mapping[str, Path], order: Sequence[str], settings: Mapp
 def _thinned(times: np.ndarray, kmers: np.ndarray) -> Curve:
     """Every low count, and means over ever wider bins of the higher ones."""
     steps = np.arange(int(np.log10(times.max() + 1) * _STEPS_PER_DECADE) + 3)
-    edges = np.unique(np.append(0, np.floor(10 ** (steps / _STEPS_PER_DECADE))))
+    edges = np.unique(np.append(0, np.floor(10 ** (steps / _STEPS_PER_DECADE))).clip(max=times.max() + 1))
     sums, widths = np.histogram(times, edges, weights=kmers)[0], np.diff(edges)
     return (edges[:-1] + (widths - 1) / 2)[sums > 0], (sums / widths)[sums > 0]

@@ -22,7 +22,7 @@ _LONGEST_LABEL = 40
 class Column:
     title: str
     values: Mapping[str, Any]  # by the row's name
-    shown: Callable[[Any], str] | None = text.count  # None for text
+    shown: Callable[[Any], str] | None = text.short_count  # None for text
     full_bar: float | None = None  # the value at which a bar fills its cell
     help: str = ""
 
@@ -59,7 +59,9 @@ class Section:
     headlines: dict[str, str] = field(default_factory=dict)
 
 
-def barred(title: str, values: Mapping[str, Any], shown: Callable[[Any], str] = text.count, help: str = "") -> Column:
+def barred(
+    title: str, values: Mapping[str, Any], shown: Callable[[Any], str] = text.short_count, help: str = ""
+) -> Column:
     """With bars up to its largest value."""
     return Column(title, values, shown, max(filter(None, values.values()), default=None), help)
 

@@ -36,7 +36,7 @@ def section(flagstats: Mapping[str, Path], metrics: Mapping[str, Path]) -> Secti
         Column("Library size", sizes, help="Estimated distinct molecules, summed over the sample's libraries"),
     ]
     total = sum(counts["primary"] for counts in flags.values())
-    headlines = {"reads": text.count(total)} if flags else {}
+    headlines = {"reads": text.short_count(total)} if flags else {}
     charts = [draw(counts) for draw, counts in ((_fates, flags), (_rates, marked)) if counts]
     return Section("Reads", charts, by_sample=columns, headlines=headlines)
 
@@ -70,7 +70,7 @@ def _stacked(title: str, samples: list[str], kinds: Mapping[str, tuple[str, list
     spare = max(0, 5 - len(samples)) / 2  # or a lone bar would fill the chart
     across = {"type": "category", "showticklabels": len(samples) <= _MOST_NAMED_BARS, "showgrid": False}
     across["range"] = [-0.6 - spare, len(samples) - 0.4 + spare]
-    layout = axes("", "", across, {"tickformat": ticks}, barmode="stack")
+    layout = axes("", "", across, {"tickformat": ticks}, barmode="stack", meta=samples)  # for the search box
     return Chart(f"{title} by sample", bars, layout, wide=len(samples) > FEW)
 
 

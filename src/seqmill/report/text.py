@@ -13,6 +13,10 @@ def count(value: float) -> str:
     return f"{value:,.0f}"
 
 
+def short_count(value: float) -> str:
+    return count(value) if value < 1e7 else f"{value / 1e6:.1f}M" if value < 999.95e6 else f"{value / 1e9:,.2f}G"
+
+
 def percent(share: float) -> str:
     """Only none and all are shown as 0.0% and 100.0%."""
     return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"

@@ -1,6 +1,6 @@
 // Draws the charts, sorts the tables and finds samples.
 
-const axis = { gridcolor: "#edf0f4", zeroline: false, automargin: true, ticklabelstandoff: 4, title: { standoff: 8 } };
+const axis = { gridcolor: "#edf0f4", zeroline: false, automargin: true, ticklabelstandoff: 4, autotickangles: [0, -90], title: { standoff: 8 } };
 const template = {
   layout: {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#44505e" },
@@ -41,6 +41,10 @@ document.querySelector("#find")?.addEventListener("input", async ({ target }) =>
   const wanted = target.value.trim().toLowerCase(), isFound = (name) => name.toLowerCase().includes(wanted);
   for (const row of document.querySelectorAll("#samples tbody tr")) row.hidden = !isFound(row.cells[0].textContent);
   await drawn;
+  for (const chart of charts.filter(({ layout }) => layout.meta)) {
+    const found = chart.layout.meta.flatMap((name, bar) => (isFound(name) ? [bar] : []));
+    Plotly.restyle(chart, { selectedpoints: [wanted ? found : null] });
+  }
   for (const chart of charts.filter(({ data }) => data[0]?.meta)) {
     const looks = chart.data.map(({ meta, showlegend }, index) => {
       const usual = chart.usual[index];
