@@ -123,6 +123,9 @@ def test_variants_and_features(adam, tmp_path):
     variants.save(tmp_path / "out.bcf")
     assert fields("bcftools", "query", "-f", "%POS\t%REF\n", tmp_path / "out.bcf") == sites
     assert seqmill.load_variants(vcf).genotypes().where("sampleId = 'NA12878'").count() == 6
+    some = seqmill.load_variants(vcf, where="start > 20000").region("1:1-700000").genotypes()
+    expected = fields("bcftools", "query", "-t", "1:20002-700000", "-f", "[%SAMPLE\t%GT\n]", vcf)
+    assert [list(row) for row in tuples(some.select("sampleId", "GT"))] == [list(row) for row in expected] != []
     (tmp_path / "in.bed").write_text("chr1\t5\t9\nchr2\t1\t2\n")
     assert tuples(seqmill.load_features(tmp_path / "in.bed", ["start", "end"], regions="chr1")) == [(5, 9)]
 

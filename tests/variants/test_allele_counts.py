@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from seqmill.errors import InputError
@@ -29,6 +31,19 @@ def test_real_calls(corpus, engine, tmp_path):
         assert allele_counts(Source([path]), engine).text() == by_bcftools(indexed)
 
 
+@pytest.mark.parametrize("fields", ["GT", "GT:DP"])
+def test_plain_calls_equal_bcftools(tmp_path, engine, fields):
+    pairs = itertools.product(["0/0", "0|1", "2/1", "./.", "./2", "1", "."], repeat=2)
+    depth = ":7" * (fields != "GT")
+    (tmp_path / "a.vcf").write_text(vcf(*(f"chr1 5 . A C,G . . . {fields} {a}{depth} {b}" for a, b in pairs)))
+    assert allele_counts(Source([tmp_path / "a.vcf"]), engine).text() == by_bcftools(tmp_path / "a.vcf")
+
+
+def test_a_condition_on_other_fields_of_a_bcf(cohort, engine):
+    counted = allele_counts(Source([cohort["bcf"]], "genotypes[1].DP = 30"), engine).text()
+    assert counted == by_bcftools(cohort["vcf"], "-i", "FORMAT/DP[0]=30") != TITLE
+
+
 def test_the_command_on_some_samples_in_a_region(cohort):
     counted = seqmill("allele-counts", cohort["parquet"], "-s", "S3,S1", "-r", "chr2:6000-7000").stdout
     assert counted == by_bcftools(cohort["bcf"], "-s", "S3,S1", "-r", "chr2:6000-7000")
@@ -41,7 +56,9 @@ def test_without_samples_info_is_reported(tmp_path, engine):
     text = vcf("chr1 5 . A C,G . . AC=3,1;AN=10", "chr1 6 . A C . . .", samples="")
     (tmp_path / "a.vcf").write_text(text.replace("#CHROM", f"{declared}\n#CHROM"))
     expected = TITLE + "chr1\t5\tA\tC,G\t3,1\t10\nchr1\t6\tA\tC\t.\t.\n"
-    assert allele_counts(Source([tmp_path / "a.vcf"]), engine).text() == expected
+    run("bcftools", "view", tmp_path / "a.vcf", "-o", tmp_path / "a.bcf")
+    for name in ("a.vcf", "a.bcf"):
+        assert allele_counts(Source([tmp_path / name]), engine).text() == expected
 
 
 def test_refusals(tmp_path, engine):

@@ -3,6 +3,7 @@ import gzip
 import duckdb
 import polars
 import pyarrow.parquet as pq
+import pysam
 import pytest
 
 from seqmill.errors import InputError, SeqmillError
@@ -105,6 +106,22 @@ def test_bcf_gets_the_declarations_that_vcf_may_omit(tmp_path, engine):
     (tmp_path / "loose.vcf").write_text(vcf("chrX 5 . A C . low NEW=1 GT:XX 0/1:a 1/1:b"))
     back = round_trip(tmp_path / "loose.vcf", tmp_path, engine, "bcf")
     assert viewed(back, "-H") == viewed(tmp_path / "loose.vcf", "-H")
+
+
+def test_a_structural_variant_without_end_spans_its_length(tmp_path, stored):
+    sites = ["<DEL> SVLEN=100", "<DUP:TANDEM> DB;SVLEN=-70", "<INS> SVLEN=500", "<INS>,<INV> SVLEN=900,40", "C SVLEN=9"]
+    sites += ["<CNV> SVLEN=.", "<DEL> XSVLEN=8", "<DEL> END=30;SVLEN=25"]
+    text = vcf(*(f"chr1 5 . A {site.replace(' ', ' . . ')}" for site in sites), samples="").replace("v4.3", "v4.4")
+    rows = stored(text.replace("#CHROM", '##INFO=<ID=SVLEN,Number=A,Type=Integer,Description="">\n#CHROM'))
+    with pysam.VariantFile(str(tmp_path / "in.vcf")) as file:  # older releases of bcftools know only END
+        assert [row["end"] for row in rows] == [site.stop for site in file] == [105, 75, 5, 45, 5, 5, 5, 30]
+
+
+@pytest.mark.parametrize("last", ["1|1", "1", ".", "0/1/1", "10|0", "|1"])
+def test_lines_with_calls_alone(tmp_path, engine, last):
+    text = vcf("chr1 4 . A C . . . GT 0|1 ./.", "chr1 4 . A C . . . GT 1 0/9", f"chr1 5 . A C . . . GT 0/0 {last}")
+    (tmp_path / "in.vcf").write_text(text)
+    assert round_trip(tmp_path / "in.vcf", tmp_path, engine).read_text() == text
 
 
 def test_no_sites(tmp_path, engine):

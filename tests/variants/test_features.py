@@ -4,7 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from seqmill.errors import InputError
-from seqmill.formats.features.bed import read_intervals
+from seqmill.formats.features.source import read_intervals
 from seqmill.formats.located import Source
 from seqmill.variants.convert import convert_features
 from tests.support import seqmill
@@ -64,6 +64,13 @@ def test_intervals_as_people_save_them(tmp_path, text):
     (tmp_path / "a.bed.gz").write_bytes(gzip.compress(text.encode()))
     rows = [tuple(row.values()) for row in read_intervals(tmp_path / "a.bed.gz").to_pylist()]
     assert rows == [("chr1", 0, 10, "a"), ("chr2", 5, 9, None)]
+
+
+def test_intervals_from_gff3_and_from_a_dataset(tmp_path, stored):
+    stored("a.gff3", GFF)
+    for name in ("a.gff3", "out.parquet"):
+        rows = [tuple(row.values()) for row in read_intervals(tmp_path / name).to_pylist()]
+        assert rows == [("chr1", 999, 9000, "Eden; 1"), ("chr1", 1200, 1500, None), ("chr2", 0, 1, None)]
 
 
 def test_an_interval_is_not_taken_for_titles(stored):

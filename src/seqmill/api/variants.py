@@ -52,10 +52,17 @@ class _Located(Stored):
     columns: Sequence[str] | None = None
     condition: str | None = None
     regions: Sequence[str] = ()
+    calls: str | None = None  # for genotypes, the condition on their rows; the other is on their sites
 
     def where(self, condition: str) -> Self:
         """Only the rows that also meet this SQL condition."""
         return replace(self, condition=both(self.condition, condition))
+
+    def region(self, *regions: str) -> Self:
+        """Only those that overlap any of these."""
+        if self.regions:
+            raise SeqmillError("these rows are limited to regions already; name all regions at once")
+        return replace(self, regions=regions)
 
     def select(self, *columns: str) -> Self:
         return replace(self, columns=columns)
@@ -72,22 +79,23 @@ class _Located(Stored):
     def _scan(self, engine: Engine) -> Scan:
         from seqmill.variants.tables import open_table
 
-        table = open_table(self._source, self.kind, engine, self.columns)
+        table = open_table(self._source, self.kind, engine, self.columns, self.calls)
         return Scan(table.schema, table.read, table.splits, self.paths)
 
 
 class Genotypes(_Located):
     kind = "genotypes"
 
+    def where(self, condition: str) -> Self:
+        return replace(self, calls=both(self.calls, condition))
+
 
 class Variants(_Located):
     kind = kinds.VARIANTS
 
     def genotypes(self) -> Genotypes:
-        """A row for each site and sample. Its conditions are on those rows."""
-        if self.condition:
-            raise SeqmillError("put the condition after genotypes(), or save these variants and load them")
-        return Genotypes(self.paths, self.settings, regions=self.regions)
+        """A row for each of these sites and each sample. Later conditions are on those rows."""
+        return Genotypes(self.paths, self.settings, None, self.condition, self.regions)
 
     def allele_counts(self, samples: Sequence[str] | None = None) -> Table:
         """AC and AN at each site."""

@@ -26,6 +26,7 @@ except pysam.SamtoolsError as error:
     sys.exit(error.value.partition("stderr=")[2])
 """
 LOG_PREFIX = re.compile(r"^(\[[\w:]+\] *|samtools \w+: )")
+UNWRITTEN = re.compile(r"error closing .*\.partial/|error closing output|writing to .* failed", re.IGNORECASE)
 # htslib goes on after these, though what it returns is not what the file holds, or not all of it.
 LOSSY = re.compile(r"EOF marker is absent|unrecognized (mate )?reference name")
 
@@ -49,6 +50,8 @@ def running(command: Sequence[StrPath], blame: StrPath, **streams: Any) -> Itera
         messages = list(dict.fromkeys(LOG_PREFIX.sub("", line).strip() for line in log if line.strip()))
     if process.returncode == -13:
         raise BrokenPipeError
+    if process.returncode and any(map(UNWRITTEN.search, messages)):  # htslib does not always say why
+        raise InputError(blame, "could not be written to its end; is the disk full?")
     if process.returncode or (lossy := [message for message in messages if LOSSY.search(message)]):
         shown = messages[-3:] if process.returncode else lossy[:1]
         raise InputError(blame, "; ".join(shown) or f"htslib failed with status {process.returncode}")

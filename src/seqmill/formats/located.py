@@ -129,15 +129,8 @@ def _read_part(
 ) -> Iterator[Chunk]:
     with dataset.open_part(folder, part, **options) as file:
         for index, ranges in enumerate(row_groups.ranges(file)):
-            is_near = not regions or _may_overlap(file.metadata.row_group(index), regions)
-            if is_near and (not condition or ranges.may_meet(condition)):
+            if (not regions or ranges.may_overlap(regions)) and (not condition or ranges.may_meet(condition)):
                 yield StoredChunk(storage.join(folder, part.name), file, index)
-
-
-def _may_overlap(group: pq.RowGroupMetaData, regions: Sequence[Region]) -> bool:
-    names, starts, ends = (group.column(index).statistics for index in range(len(PLACE)))
-    low, high, first, last = names.min_raw, names.max_raw, starts.min_raw, max(ends.max_raw, starts.max_raw + 1, 1)
-    return any(low <= contig.encode() <= high and first < end and last > start for contig, start, end in regions)
 
 
 def write_dataset(folder: str, kind: str, rows: Opened, metadata: Mapping[str, Any], engine: Engine) -> None:

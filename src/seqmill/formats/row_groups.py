@@ -6,12 +6,13 @@ anything else it is assumed that it may be true. So no row is ever lost, whateve
 
 import functools
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
 from seqmill.formats import duck, where
+from seqmill.formats.region import UNPLACED, Region
 
 Node = dict[str, Any]
 
@@ -55,6 +56,18 @@ class Ranges:
         if found.has_min_max and (is_plain or found.logical_type.type == "STRING"):
             return Range(found.min_raw, found.max_raw, found.null_count > 0)
         return None
+
+    def may_overlap(self, regions: Sequence[Region]) -> bool:
+        names, starts, ends = map(self.of, ("referenceName", "start", "end"))
+        if not (names and starts and ends) or (names.has_nulls and any(r.contig == UNPLACED for r in regions)):
+            return True
+        if names.low is None or starts.low is None:
+            return False
+        last = max(ends.high or 0, starts.high + 1, 1)  # a telomere is at POS 0
+        return any(
+            starts.low < end and last > start and names.low <= contig.encode() <= names.high
+            for contig, start, end in regions
+        )
 
     def may_meet(self, condition: str) -> bool:
         return self._may_be(True, _parsed(condition))

@@ -120,7 +120,7 @@ def open_input(path: StrPath) -> pa.NativeFile:
 
 
 @contextmanager
-def fed(blocks: Iterable[bytes]) -> Iterator[int]:
+def fed(blocks: Iterable[bytes | memoryview]) -> Iterator[int]:
     """A pipe for another program to read these bytes from. A failure to produce them explains any of the program's."""
     reading, writing = os.pipe()
     failures: list[Exception] = []

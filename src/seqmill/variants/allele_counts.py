@@ -36,14 +36,19 @@ TITLES = ["#CHROM", "POS", "REF", "ALT", "AC", "AN"]
 
 def allele_counts(source: Source, engine: Engine, samples: Sequence[str] | None = None) -> Report:
     """A file with no samples gives what its INFO states."""
-    header, variants = open_variants(source, engine)
+    header, variants = open_variants(source, engine, calls_only=True)
     path = source.paths[0]
     if unknown := sorted(set(samples or ()) - set(header.samples)):
         raise InputError(path, f"has no sample {unknown[0]}")
     if header.samples:
-        count = partial(_counted, str(path), np.flatnonzero(np.isin(header.samples, samples or header.samples)))
+        chosen = np.flatnonzero(np.isin(header.samples, samples or header.samples))
+        count = partial(_counted, str(path), chosen.astype(np.uint32))
     else:
-        count = partial(_stated, layout_of(header).info)
+        types = layout_of(header).info
+        for key in {"AC", "AN"} & types.keys():
+            if types[key] not in (pa.int32(), pa.list_(pa.int32())):
+                raise InputError(path, f"has no samples to count, and its INFO's {key} is not declared as Integer")
+        count = partial(_stated, types)
 
     def batches() -> Iterator[pa.RecordBatch]:
         return (batch for found in engine.map("count alleles", count, variants.splits) for batch in found)
@@ -79,6 +84,13 @@ class _Calls(NamedTuple):
     alleles: np.ndarray
 
 
+class _Tally(NamedTuple):
+    """Of one site's calls."""
+
+    counts: np.ndarray  # by code
+    seen: np.ndarray  # the codes with a count
+
+
 def _counted(path: str, samples: np.ndarray, split: Split) -> list[pa.RecordBatch]:
     found = []
     for batch in split.batches([*SITE, GENOTYPE_PREFIX + "GT"]):
@@ -89,7 +101,8 @@ def _counted(path: str, samples: np.ndarray, split: Split) -> list[pa.RecordBatc
         codes = numbers(calls.indices, null=len(alleles)).reshape(batch.num_rows, -1)
         offsets = numbers(batch["alternateAlleles"].offsets)
         counts, totals = np.zeros(offsets[-1], np.int32), np.zeros(batch.num_rows, np.int32)
-        if (row := _count(codes, samples, table, offsets, counts, totals)) >= 0:
+        tally = _Tally(*np.zeros((2, len(alleles) + 1), np.uint32))
+        if (row := _count(codes, samples, table, tally, offsets, counts, totals)) >= 0:
             place = f"{batch['referenceName'][row]}:{batch['start'][row].as_py() + 1}"
             raise InputError(path, "a genotype names an allele that the site does not have", place)
         columns = [*batch.select(SITE).columns, pa.ListArray.from_arrays(wrap(offsets), wrap(counts)), wrap(totals)]
@@ -99,21 +112,31 @@ def _counted(path: str, samples: np.ndarray, split: Split) -> list[pa.RecordBatc
 
 @kernel
 def _count(
-    codes: np.ndarray, samples: np.ndarray, calls: _Calls, offsets: np.ndarray, counts: np.ndarray, totals: np.ndarray
+    codes: np.ndarray,
+    samples: np.ndarray,
+    calls: _Calls,
+    tally: _Tally,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    totals: np.ndarray,
 ) -> int:
     """The first row with an allele out of range, or -1."""
     for row in range(len(codes)):
-        alternates, total = offsets[row + 1] - offsets[row], 0
+        alternates, distinct = offsets[row + 1] - offsets[row], 0
         for sample in samples:
-            code = codes[row, sample]
+            code = np.uint32(codes[row, sample])
+            if not tally.counts[code]:
+                tally.seen[distinct], distinct = code, distinct + 1
+            tally.counts[code] += 1
+        for code in tally.seen[:distinct]:
             for index in range(calls.offsets[code], calls.offsets[code + 1]):
                 allele = calls.alleles[index]
                 if allele > alternates:
                     return row
                 if allele:
-                    counts[offsets[row] + allele - 1] += 1
-                total += 1
-        totals[row] = total
+                    counts[offsets[row] + allele - 1] += tally.counts[code]
+                totals[row] += tally.counts[code]
+            tally.counts[code] = 0
     return -1
 
 

@@ -29,14 +29,16 @@ class Table:
         return (batch for split in self.splits for batch in self.read(split))
 
 
-def open_table(source: Source, kind: str, engine: Engine, columns: Sequence[str] | None = None) -> Table:
-    """`kind` is variants, genotypes or features. The condition is on the columns of that table."""
+def open_table(
+    source: Source, kind: str, engine: Engine, columns: Sequence[str] | None = None, calls: str | None = None
+) -> Table:
+    """`kind` is variants, genotypes or features. The source's condition is on sites; `calls` is one on genotypes."""
     from seqmill.formats.features.source import open_features
     from seqmill.formats.variants.source import open_variants
 
     if kind == GENOTYPES:
-        _, sites = open_variants(Source(source.paths, None, source.regions), engine)
-        query = f"FROM ({genotypes_query('variants', sites.schema)}) WHERE ({source.where or 'true'}\n)"
+        _, sites = open_variants(source, engine)
+        query = f"FROM ({genotypes_query('variants', sites.schema)}) WHERE ({calls or 'true'}\n)"
         nothing = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in sites.schema], schema=sites.schema)
         schema = _projected(_query(query, nothing).schema, columns)
         listed = ", ".join(map(duck.identifier, schema.names))

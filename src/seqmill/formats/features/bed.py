@@ -1,13 +1,12 @@
 """BED, as genome browsers, bedtools and spreadsheets save it."""
 
-import os
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from seqmill.engine.arrays import is_valid, strings, wrap
-from seqmill.files import StrPath
 from seqmill.formats.features import schema
 from seqmill.formats.features.rows import Rows
 from seqmill.formats.lines import Lines, TextFile
@@ -18,17 +17,14 @@ HEADING = re.compile(
 )
 NAME, SCORE, STRAND = 3, 4, 5
 LATER_COLUMNS = ["score", "strand", "thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts"]
-INTERVALS = pa.schema({"referenceName": pa.string(), "start": pa.int64(), "end": pa.int64(), "name": pa.string()})
 
 
-def read_intervals(path: StrPath) -> pa.Table:
-    """All of a file's intervals, in its order: `referenceName`, `start`, `end` (0-based, half-open) and `name`."""
-    file, separator = open_bed(os.fspath(path))
-    batches = []
+def interval_batches(path: str) -> Iterator[pa.RecordBatch]:
+    """Only the places and names."""
+    file, separator = open_bed(path)
     for lines in file.batches(2**22):
         rows, columns = _intervals(lines, separator)
-        batches.append(pa.RecordBatch.from_arrays([*columns, rows.texts(NAME)], schema=INTERVALS))
-    return pa.Table.from_batches(batches, INTERVALS).combine_chunks()
+        yield pa.RecordBatch.from_arrays([*columns, rows.texts(NAME)], schema=schema.INTERVALS)
 
 
 def open_bed(path: str) -> tuple[TextFile, str | None]:

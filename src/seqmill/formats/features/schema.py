@@ -27,6 +27,7 @@ SCHEMA = pa.schema(
         "attributes": pa.map_(pa.string(), pa.string()),
     }
 )
+INTERVALS = pa.schema(list(SCHEMA)[:4])  # the place and the name
 STRANDS = {"+": "FORWARD", "-": "REVERSE", ".": "INDEPENDENT", "?": "UNKNOWN"}
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 

@@ -1,13 +1,17 @@
 """BED, GFF3 and features datasets, one or several, as splits for an engine."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import pyarrow as pa
+
 from seqmill.engine import Engine
 from seqmill.errors import InputError
+from seqmill.files import StrPath
 from seqmill.formats import dataset, kinds, located, storage
 from seqmill.formats.features import bed, gff
-from seqmill.formats.features.schema import SCHEMA, Features
+from seqmill.formats.features.schema import INTERVALS, SCHEMA, Features
 from seqmill.formats.lines import Lines
 from seqmill.formats.located import Opened, Piece, Source
 
@@ -24,6 +28,18 @@ def open_features(source: Source, engine: Engine) -> Opened:
             yield from located.stored_pieces(found, regions, source.where) if found else _text_pieces(path, engine)
 
     return Opened.of(source, SCHEMA, regions, pieces())
+
+
+def read_intervals(path: StrPath) -> pa.Table:
+    """All of them, in order: `referenceName`, `start`, `end` and `name`. A file is BED unless it is named as GFF3."""
+    if not (storage.is_pipe(path) or storage.info(path).is_file):
+        pieces = located.stored_pieces(dataset.open_dataset(path, kinds.FEATURES), (), None)
+        batches: Iterator[pa.RecordBatch] = (chunk.batch(INTERVALS.names) for piece in pieces for chunk in piece())
+    elif storage.has_extension(path, *kinds.GFF):
+        batches = (gff.features(lines).batch(INTERVALS.names) for lines in gff.feature_lines(os.fspath(path), 2**22))
+    else:
+        batches = bed.interval_batches(os.fspath(path))
+    return pa.Table.from_batches(batches, INTERVALS).combine_chunks()
 
 
 def _open_stored(path: str) -> dataset.Dataset | None:

@@ -37,19 +37,7 @@ class Selection:
 
     def may_want(self, group: Ranges) -> bool:
         """False only if a row group's statistics show that none of its reads is wanted."""
-        return (not self.regions or self._may_overlap(group)) and (not self.where or group.may_meet(self.where))
-
-    def _may_overlap(self, group: Ranges) -> bool:
-        names, starts, ends = map(group.of, ("referenceName", "start", "end"))
-        if not (names and starts and ends) or (names.has_nulls and self.wants_unplaced):
-            return True
-        if names.low is None or starts.low is None:
-            return False
-        last = max(ends.high or 0, starts.high + 1)
-        return any(
-            starts.low < end and last > start and names.low <= contig.encode() <= names.high
-            for contig, start, end in self.regions
-        )
+        return (not self.regions or group.may_overlap(self.regions)) and (not self.where or group.may_meet(self.where))
 
     def apply(self, chunk: Chunk) -> Chunk | None:
         """None if nothing is left; then no other column has been read."""

@@ -16,10 +16,11 @@ import pyarrow.compute as pc
 from seqmill.engine.arrays import is_valid, numbers, strings, view, wrap
 from seqmill.formats.lines import Lines
 from seqmill.formats.located import Chunk
-from seqmill.formats.variants import fields, scan, values
+from seqmill.formats.variants import calls, fields, scan, values
 from seqmill.formats.variants.scan import Sites
 from seqmill.formats.variants.schema import GENOTYPE_PREFIX, Layout
 
+GT = 0  # the first of FORMAT's fields in every layout
 BYTES_PER_VALUE = 4  # of a batch's budget; a value's span and columns take about five times as much
 
 
@@ -121,27 +122,39 @@ class TextChunk(Chunk):
         rows, samples, types = len(self.sites.starts), len(self.layout.samples), self.layout.format
         tails = np.column_stack([self.sites.columns[:, scan.SAMPLES], self.sites.line_ends])
         keys = fields.Keys.of(self._column(scan.FORMAT, dot_is_null=False), ":", list(types))
-        spans, irregular = fields.find_genotypes(self.lines, tails, keys, len(types), samples)
-        used, columns = set(np.unique(keys.numbers).tolist()), {}
-        for field, (name, kind) in enumerate(types.items()):
-            if name in chosen and field not in used and name != "GT":
-                columns[name] = pa.nulls(rows * samples, kind)
-            elif name in chosen:
-                own = spans[field]
-                parsed = values.calls(self._data, own) if name == "GT" else values.parse(self._data, own, kind)
-                columns[name] = parsed.column
-                if parsed.misfits.any():
-                    self._refuse(
-                        own, parsed.misfits, f"FORMAT's {name} is not a {'genotype' if field == 0 else 'number'}"
-                    )
-                    irregular |= parsed.misfits.reshape(rows, samples).any(axis=1)
+        columns, irregular = self._format_fields(tails, keys, chosen)
         if "sampleId" in chosen:
             indices = wrap(np.tile(np.arange(samples, dtype=np.int32), rows))
             columns["sampleId"] = pa.DictionaryArray.from_arrays(indices, strings(self.layout.samples), safe=False)
-        cells = pa.StructArray.from_arrays([columns[name] for name in chosen], list(chosen))
-        genotypes = pa.ListArray.from_arrays(wrap(np.arange(rows + 1, dtype=np.int32) * samples), cells)
-        irregular &= bool(samples)
-        return {"genotypes": genotypes, "genotypesText": values.texts(self._data, tails * irregular[:, None])}
+        found = [columns[name] if name in columns else pa.nulls(rows * samples, types[name]) for name in chosen]
+        offsets = wrap(np.arange(rows + 1, dtype=np.int32) * samples)
+        return {
+            "genotypes": pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(found, list(chosen))),
+            "genotypesText": values.texts(self._data, tails * irregular[:, None] * bool(samples)),
+        }
+
+    def _format_fields(
+        self, tails: np.ndarray, keys: fields.Keys, chosen: Sequence[str]
+    ) -> tuple[dict[str, pa.Array], np.ndarray]:
+        """The chosen ones that any line has, and which lines hold something that fits none."""
+        rows, samples, types = len(tails), len(self.layout.samples), self.layout.format
+        has_others, starts_with_calls = len(keys.numbers) > rows, (keys.numbers[keys.offsets[:-1]] == GT).all()
+        if starts_with_calls and (list(chosen) == ["GT"] or not has_others):
+            column = calls.leading(self._data, tails, samples, skip_others=has_others)
+            if column is not None:
+                return {"GT": column}, np.zeros(rows, bool)
+        spans, irregular = fields.find_genotypes(self.lines, tails, keys, len(types), samples)
+        used, columns = {GT, *np.unique(keys.numbers).tolist()}, {}
+        for field, (name, kind) in enumerate(types.items()):
+            if name in chosen and field in used:
+                own, what = spans[field], "genotype" if field == GT else "number"
+                columns[name], misfits = (
+                    calls.in_spans(self._data, own) if field == GT else values.parse(self._data, own, kind)
+                )
+                if misfits.any():
+                    self._refuse(own, misfits, f"FORMAT's {name} is not a {what}")
+                    irregular |= misfits.reshape(rows, samples).any(axis=1)
+        return columns, irregular
 
 
 def _only(column: pa.Array, kept: np.ndarray) -> pa.Array:

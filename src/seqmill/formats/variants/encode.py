@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from seqmill.engine.arrays import Texts, allocate, is_valid, numbers, strings, wrap
 from seqmill.formats.variants.fields import Keys
 from seqmill.formats.variants.schema import GENOTYPE_PREFIX, Layout
-from seqmill.jit import as_int, copy, inline, kernel
+from seqmill.jit import as_int, copy, inline, kernel, load, store
 
 TAB, NEWLINE, SEMICOLON, COLON, COMMA, EQUALS, DOT, MINUS, ZERO = b"\t\n;:,=.-0"
+WORD = 8  # short values are copied as one word, so each buffer has so many bytes to spare
 LONGEST_INTEGER = len(f"{-(2**31)},")
 
 
@@ -26,7 +27,7 @@ class _Fields(NamedTuple):
     def of(cls, columns: Sequence[Texts | None], cells: int) -> "_Fields":
         offsets, filled = np.zeros((len(columns), cells + 1), np.int32), 0
         present = [(field, column) for field, column in enumerate(columns) if column]
-        data = Texts.empty(0, sum(int(column.offsets[-1]) for _, column in present)).data
+        data = Texts.empty(0, WORD + sum(int(column.offsets[-1]) for _, column in present)).data
         for field, column in present:
             np.add(column.offsets, filled, out=offsets[field])
             data[filled : offsets[field, -1]] = column.data[: column.offsets[-1]]
@@ -94,6 +95,12 @@ def _genotypes(batch: pa.RecordBatch, layout: Layout) -> pa.Array:
 def _spelled(column: pa.Array) -> Texts | None:
     if column.null_count == len(column):
         return None
+    if pa.types.is_dictionary(column.type):
+        labels, codes = _Fields.of([Texts.of(column.dictionary)], len(column.dictionary)), numbers(column.indices)
+        if not column.null_count and (longest := np.diff(labels.offsets).max()) <= WORD:
+            spelled = Texts.empty(len(column), WORD + max(longest, 1) * len(column))
+            _spell_labels(labels, codes, spelled)
+            return spelled
     is_list = pa.types.is_list(column.type)
     if (column.type.value_type if is_list else column.type) != pa.int32():
         return Texts.of(_as_text(column))
@@ -116,16 +123,21 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 @inline
 def _put(values: _Fields, field: int, cell: int, out: np.ndarray, at: int) -> int:
-    begin, end = values.offsets[field, cell], values.offsets[field, cell + 1]
-    if end - begin > 8:
-        copy(out, at, values.data, begin, end - begin)
-        return at + end - begin
-    out[at] = DOT
-    index = 0
-    while index < 8 and begin + index < end:
-        out[at + index] = values.data[begin + index]
-        index += 1
-    return at + max(index, 1)
+    begin = as_int(values.offsets[np.uint64(field), np.uint64(cell)])
+    size = values.offsets[np.uint64(field), np.uint64(cell + 1)] - begin
+    if size > WORD:
+        copy(out, at, values.data, begin, size)
+    else:
+        store(out, at, load(values.data, begin, np.uint64) if size else np.uint64(DOT))
+    return at + max(size, 1)
+
+
+@kernel
+def _spell_labels(labels: _Fields, codes: np.ndarray, out: Texts) -> None:
+    at = 0
+    for cell in range(len(codes)):
+        at = _put(labels, 0, codes[cell], out.data, at)
+        out.offsets[cell + 1] = at
 
 
 @kernel
@@ -174,11 +186,12 @@ def _join_genotypes(keys: Keys, values: _Fields, samples: int, skipped: np.ndarr
     at = 0
     for row in range(len(skipped)):
         if not skipped[row]:
+            own = keys.numbers[keys.offsets[row] : keys.offsets[row + 1]]
             for cell in range(row * samples, (row + 1) * samples):
-                for key in range(keys.offsets[row], keys.offsets[row + 1]):
-                    at = _put(values, keys.numbers[key], cell, out.data, at) + 1
-                    out.data[at - 1] = COLON
-                out.data[at - 1] = TAB
+                for field in own:
+                    at = _put(values, field, cell, out.data, at) + 1
+                    store(out.data, at - 1, np.uint8(COLON))
+                store(out.data, at - 1, np.uint8(TAB))
             at -= 1
         out.offsets[row + 1] = at
 

@@ -40,6 +40,10 @@ class Header:
             raise InputError(path, f"two samples are named {repeated[0]}", place)
         return header
 
+    @classmethod
+    def of_text(cls, text: str) -> "Header":
+        return cls(tuple(text.split("\n")[:-1]))
+
     @property
     def text(self) -> str:
         return "".join(f"{line}\n" for line in self.lines)

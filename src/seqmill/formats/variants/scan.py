@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from seqmill.engine.arrays import Texts, allocate, view
+from seqmill.formats.fastx.scan import find
 from seqmill.formats.lines import Lines
-from seqmill.jit import copy, inline, kernel, load
+from seqmill.jit import as_int, copy, inline, kernel, load
 
 CHROM, POS, ID, REF, ALT, QUAL, FILTER, INFO, FORMAT, SAMPLES = range(10)
-TAB, NEWLINE, SPACE, SEMICOLON, DOT, PLUS, ZERO, NINE = b"\t\n ;.+09"
-END_KEY = int.from_bytes(b"END=", "little")
-ONES, HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+TAB, NEWLINE, SPACE, SEMICOLON, COMMA, DOT, PLUS, MINUS, ZERO, NINE, LESS = b"\t\n ;,.+-09<"
+END_KEY, SVLEN_KEY = (np.frombuffer(key, np.uint8) for key in (b"END=", b"SVLEN="))
+DEL, DUP, INV, CNV = (int.from_bytes(allele, "little") for allele in (b"<DEL", b"<DUP", b"<INV", b"<CNV"))
 TOO_FEW_COLUMNS, EMPTY_COLUMN, BAD_POS, BAD_END = range(1, 5)
 PROBLEMS = {
     TOO_FEW_COLUMNS: "expected at least 8 columns, separated by tabs",
@@ -23,9 +24,7 @@ PROBLEMS = {
 
 
 class Sites(NamedTuple):
-    columns: (
-        np.ndarray
-    )  # where each of a line's columns up to the first sample's starts: one past the end of that before
+    columns: np.ndarray  # where a line's columns start, up to the first sample's: one past the end of that before
     line_ends: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
@@ -58,22 +57,6 @@ def whole_lines(lines: Lines, sites: Sites) -> np.ndarray:
 
 
 @inline
-def _find_separator(data: np.ndarray, at: int, lowest: int) -> int:
-    """The next tab or newline, or only newline if that is the `lowest`. Eight bytes are tried at a time."""
-    while True:
-        while at + 8 <= len(data):
-            word = load(data, at, np.uint64)
-            if (word - ONES * np.uint64(NEWLINE + 1)) & ~word & HIGH_BITS:
-                break
-            at += 8
-        while data[at] > NEWLINE:
-            at += 1
-        if data[at] >= lowest:
-            return at
-        at += 1
-
-
-@inline
 def _whole_number(data: np.ndarray, at: int, end: int) -> int:
     """-1 if it is none."""
     at += data[at] == PLUS
@@ -86,15 +69,44 @@ def _whole_number(data: np.ndarray, at: int, end: int) -> int:
 
 
 @inline
-def _stated_end(data: np.ndarray, first: int, end: int) -> int:
+def _next(data: np.ndarray, byte: int, at: int, end: int) -> int:
+    while at < end and data[at] != byte:
+        at += 1
+    return at
+
+
+@inline
+def _info_value(data: np.ndarray, key: np.ndarray, first: int, end: int) -> tuple[int, int]:
+    """Its span, which is empty if there is none."""
+    for at in range(first, end - len(key)):
+        if load(data, at, np.uint32) == load(key, 0, np.uint32) and (at == first or data[at - 1] == SEMICOLON):
+            size = 0
+            while size < len(key) and data[at + size] == key[size]:
+                size += 1
+            if size == len(key):
+                return at + size, _next(data, SEMICOLON, at, end)
+    return end, end
+
+
+@inline
+def _stated_end(data: np.ndarray, columns: np.ndarray) -> int:
     """0 if INFO has none, -1 if it is no number."""
-    for at in range(first, end - 4):
-        if load(data, at, np.uint32) == END_KEY and (at == first or data[at - 1] == SEMICOLON):
-            stop = at + 4
-            while stop < end and data[stop] != SEMICOLON:
-                stop += 1
-            return 0 if stop == at + 5 and data[at + 4] == DOT else _whole_number(data, at + 4, stop)
-    return 0
+    at, end = _info_value(data, END_KEY, as_int(columns[INFO]), columns[FORMAT] - 1)
+    return 0 if at == end or (end == at + 1 and data[at] == DOT) else _whole_number(data, at, end)
+
+
+@inline
+def _allele_span(data: np.ndarray, columns: np.ndarray) -> int:
+    """The length of REF; or, since VCF 4.4 needs no END, of a symbolic allele's SVLEN with the base before it."""
+    span, allele, last = columns[ALT] - columns[REF] - 1, as_int(columns[ALT]), columns[QUAL] - 1
+    if _next(data, LESS, allele, last) < last:
+        at, end = _info_value(data, SVLEN_KEY, as_int(columns[INFO]), columns[FORMAT] - 1)
+        while allele < last and at < end:
+            kind, stop = load(data, allele, np.uint32), _next(data, COMMA, at, end)
+            if (kind == DEL) | (kind == DUP) | (kind == INV) | (kind == CNV):
+                span = max(span, 1 + _whole_number(data, at + (data[at] == MINUS), stop))
+            allele, at = _next(data, COMMA, allele, last) + 1, stop + 1
+    return span
 
 
 @kernel
@@ -107,28 +119,25 @@ def _scan(data: np.ndarray, sites: Sites) -> tuple[int, int]:
         if data[at] == NEWLINE:
             at += 1
             continue
-        at = first
+        at, line_end = first, find(data, NEWLINE, at, len(data))
         sites.columns[row, CHROM] = at
         for column in range(FORMAT):
-            end = _find_separator(data, at, TAB)
-            if data[end] == NEWLINE and column < INFO:
+            end = find(data, TAB, at, line_end)
+            if end == line_end and column < INFO:
                 return row, TOO_FEW_COLUMNS
             if end == at:
                 return row, EMPTY_COLUMN
             at = end + 1
             sites.columns[row, column + 1] = at
         start = _whole_number(data, sites.columns[row, POS], sites.columns[row, ID] - 1) - 1
-        stated = _stated_end(data, sites.columns[row, INFO], at - 1)
+        stated = _stated_end(data, sites.columns[row])
         if start < -1 or stated < 0:
             return row, BAD_POS if start < -1 else BAD_END
         sites.starts[row] = start
         # Like htslib, ignore an END that lies before POS.
-        sites.ends[row] = (
-            stated if stated > max(start, 0) else start + sites.columns[row, ALT] - sites.columns[row, REF] - 1
-        )
-        sites.columns[row, SAMPLES] = (at if data[at - 1] == NEWLINE else _find_separator(data, at, TAB)) + 1
-        end = _find_separator(data, at - 1, NEWLINE)
-        at = end + 1
+        sites.ends[row] = stated if stated > max(start, 0) else start + _allele_span(data, sites.columns[row])
+        sites.columns[row, SAMPLES] = max(at, find(data, TAB, at, line_end)) + 1
+        end, at = line_end, line_end + 1
         while data[end - 1] == TAB:
             end -= 1
         if sites.columns[row, FORMAT] < end and data[sites.columns[row, FORMAT]] == TAB:

@@ -1,9 +1,12 @@
 """Variants written as VCF or BCF. Tasks write parts of the text, which are then put together."""
 
+import itertools
 import subprocess
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO, cast
 
 import pyarrow as pa
@@ -11,19 +14,23 @@ import pyarrow.compute as pc
 
 from seqmill.engine import Engine
 from seqmill.files import StrPath
-from seqmill.formats import bgzf, htslib
+from seqmill.formats import bgzf, htslib, storage
 from seqmill.formats.located import Split
 from seqmill.formats.parts import Joined, Parts
 from seqmill.formats.variants.header import Header
 from seqmill.formats.variants.schema import Layout, layout_of
 from seqmill.formats.variants.source import text_of
 
+BCF_LEVEL, BLOCKS_A_TASK = 4, 64
+
 Name = tuple[str, str]  # such as ("INFO", "DP")
 
 
 def write_vcf(output: Joined, header: Header, splits: Iterable[Split], engine: Engine) -> None:
     written = engine.map("write VCF", partial(_write_part, output.parts, layout_of(header), False), splits)
-    _join(header, (number for number, _ in written), output)
+    output.file.writelines(output.parts.encoded(header.text.encode()))
+    for number, _ in written:
+        output.append(number)
 
 
 def write_bcf(output: Joined, path: StrPath, header: Header, splits: Iterable[Split], engine: Engine) -> None:
@@ -31,11 +38,33 @@ def write_bcf(output: Joined, path: StrPath, header: Header, splits: Iterable[Sp
     parts = replace(output.parts, compressed=True)
     written = list(engine.map("write BCF", partial(_write_part, parts, layout_of(header), True), splits))
     header = header.declaring(name for _, names in written for name in names)
-    command = ["bcftools", "view", "--no-version", "--threads", str(engine.threads), "-Ob", "-o", htslib.STDOUT, "-"]
-    with htslib.running(command, path, stdin=subprocess.PIPE, stdout=output.file) as process:
-        text = Joined(parts, cast(BinaryIO, process.stdin))
-        _join(header, (number for number, _ in written), text)
-        text.file.write(bgzf.END_OF_FILE)
+    command = ["bcftools", "view", "--no-version", "-Ob0", "-o", htslib.STDOUT, "-"]
+    with (
+        storage.fed(_text(header, parts, [number for number, _ in written])) as pipe,
+        htslib.running(command, path, stdin=pipe, stdout=subprocess.PIPE) as process,
+        suppress(bgzf.CorruptError),  # bcftools has stopped, and will say why
+    ):
+        output.file.writelines(engine.map("compress BCF", _compressed, _pieces(cast(BinaryIO, process.stdout))))
+    output.file.write(bgzf.END_OF_FILE)
+
+
+def _text(header: Header, parts: Parts, numbers: Iterable[int]) -> Iterator[bytes | memoryview]:
+    yield header.text.encode()
+    for number in numbers:
+        with (part := Path(parts.folder, str(number))).open("rb") as file:
+            part.unlink()
+            yield from (block.data for block in bgzf.blocks(file))
+
+
+def _pieces(bcf: BinaryIO) -> Iterator[bytes]:
+    blocks = bgzf.blocks(bcf)
+    while piece := b"".join(block.data for block in itertools.islice(blocks, BLOCKS_A_TASK)):
+        yield piece
+
+
+def _compressed(records: bytes) -> bytes:
+    """Here rather than in pysam, whose zlib takes twice as long as libdeflate."""
+    return b"".join(bgzf.compress(records, BCF_LEVEL))
 
 
 def _write_part(parts: Parts, layout: Layout, with_names: bool, split: Split) -> tuple[int, list[Name]]:
@@ -56,9 +85,3 @@ def _names(batch: pa.RecordBatch) -> Iterator[Name]:
         "FORMAT": pc.split_pattern(pc.unique(batch["format"]), ":").flatten(),
     }
     return ((kind, name) for kind, column in columns.items() for name in pc.unique(column).to_pylist())
-
-
-def _join(header: Header, numbers: Iterable[int], output: Joined) -> None:
-    output.file.writelines(output.parts.encoded(header.text.encode()))
-    for number in numbers:
-        output.append(number)

@@ -4,7 +4,7 @@
     engine.map("sites", task, sites.pieces(engine))      # task(piece) goes through piece()
 
 A batch has `referenceName` (dictionary-encoded), and `start` and `end` (0-based, half-open; the end follows from
-INFO's END, or else from REF). With `alleles` it also has the columns `ID`, `REF` and `ALT` as the file spells them.
+INFO's END, or else from REF). With `alleles` it also has the columns `REF` and `ALT` as the file spells them.
 """
 
 import os
@@ -14,30 +14,53 @@ from functools import partial
 import pyarrow as pa
 
 from seqmill.engine import Engine
-from seqmill.engine.arrays import wrap
+from seqmill.engine.arrays import strings, wrap
 from seqmill.files import StrPath
+from seqmill.formats import dataset, kinds, located, storage
 from seqmill.formats.lines import Lines, Piece
 from seqmill.formats.variants import scan
-from seqmill.formats.variants.text import open_vcf
+from seqmill.formats.variants.header import Header
+from seqmill.formats.variants.text import SITES_ONLY, open_vcf
 
 SitesPiece = Callable[[], Iterator[pa.RecordBatch]]
 
 
 class SitesFile:
-    """VCF (plain, gzipped or bgzipped) or BCF. Go through either `pieces` or `batches`, once."""
+    """VCF (plain, gzipped or bgzipped), BCF or a dataset. Go through either `pieces` or `batches`, once."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = os.fspath(path)
-        header, self._file = open_vcf(self.path, sites_only=True)
+        self.path, self._stored = os.fspath(path), None
+        if storage.is_pipe(path) or storage.info(path).is_file:
+            header, self._file = open_vcf(self.path, SITES_ONLY)
+        else:
+            self._stored = dataset.open_dataset(path, kinds.VARIANTS)
+            header = Header.of_text(self._stored.metadata["header"])
         self.contigs: dict[str, int | None] = header.contigs  # perhaps not all that the sites are on
 
     def pieces(self, engine: Engine, alleles: bool = False) -> Iterator[SitesPiece]:
         """Picklable, and in file order."""
-        for piece in self._file.pieces(engine.split_bytes(self._file.estimated_bytes), engine.batch_bytes):
-            yield partial(_read, piece, alleles)
+        if self._stored:
+            return _stored_pieces(self._stored, alleles)
+        pieces = self._file.pieces(engine.split_bytes(self._file.estimated_bytes), engine.batch_bytes)
+        return (partial(_read, piece, alleles) for piece in pieces)
 
     def batches(self, alleles: bool = False, batch_bytes: int = 2**22) -> Iterator[pa.RecordBatch]:
+        if self._stored:
+            return (batch for piece in _stored_pieces(self._stored, alleles) for batch in piece())
         return _read(partial(self._file.batches, batch_bytes), alleles)
+
+
+def _stored_pieces(stored: dataset.Dataset, alleles: bool) -> Iterator[SitesPiece]:
+    return (partial(_read_stored, piece, alleles) for piece in located.stored_pieces(stored, (), None))
+
+
+def _read_stored(piece: located.Piece, alleles: bool) -> Iterator[pa.RecordBatch]:
+    for chunk in piece():
+        names, starts, ends, *both = chunk.batch(
+            located.PLACE + ["referenceAllele", "alternateAllele"] * alleles
+        ).columns
+        columns = [names.dictionary_encode(), starts, ends, *(allele.fill_null(strings(["."])[0]) for allele in both)]
+        yield pa.RecordBatch.from_arrays(columns, located.PLACE + ["REF", "ALT"] * alleles)
 
 
 def _read(piece: Piece, alleles: bool) -> Iterator[pa.RecordBatch]:
@@ -51,6 +74,6 @@ def _sites(lines: Lines, alleles: bool) -> pa.RecordBatch:
         "start": wrap(sites.starts),
         "end": wrap(sites.ends),
     }
-    for name, column in {"ID": scan.ID, "REF": scan.REF, "ALT": scan.ALT}.items() if alleles else ():
+    for name, column in {"REF": scan.REF, "ALT": scan.ALT}.items() if alleles else ():
         columns[name] = scan.column_text(lines, sites, column)
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))

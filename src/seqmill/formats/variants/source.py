@@ -7,20 +7,24 @@ import numpy as np
 
 from seqmill.engine import Engine
 from seqmill.errors import InputError
-from seqmill.formats import dataset, kinds, lines, located, storage
+from seqmill.formats import dataset, kinds, lines, located, storage, where
 from seqmill.formats.located import Chunk, Opened, Piece, Source
 from seqmill.formats.region import Region
 from seqmill.formats.variants import encode
 from seqmill.formats.variants.decode import TextChunk, chunks_of
 from seqmill.formats.variants.header import Header, merged
 from seqmill.formats.variants.schema import GENOTYPE_PREFIX, Layout, layout_of
-from seqmill.formats.variants.text import open_vcf
+from seqmill.formats.variants.text import CALLS_ONLY, WHOLE, open_vcf
 
 
-def open_variants(source: Source, engine: Engine) -> tuple[Header, Opened]:
-    """Several inputs follow one another, as in `bcftools concat`: they must have the same samples."""
+def open_variants(source: Source, engine: Engine, calls_only: bool = False) -> tuple[Header, Opened]:
+    """Several inputs follow one another, as in `bcftools concat`: they must have the same samples.
+
+    `calls_only` says that GT is the only field of FORMAT that will be asked for.
+    """
     paths = storage.expand(source.paths)
-    inputs = [_open(path, source.where) for path in paths]
+    is_lean = calls_only and not where.columns_named(source.where or "", ["format", "genotypes", "genotypesText"])
+    inputs = [_open(path, source.where, CALLS_ONLY if is_lean else WHOLE) for path in paths]
     header = merged([file.header for file in inputs], paths)
     regions = located.parse_regions(source, [file.contigs for file in inputs])
     split_bytes = engine.split_bytes(sum(file.estimated_bytes for file in inputs))
@@ -35,8 +39,8 @@ def text_of(chunk: Chunk, layout: Layout) -> np.ndarray:
 
 
 class _Text:
-    def __init__(self, path: str) -> None:
-        self.header, self._file = open_vcf(path)
+    def __init__(self, path: str, options: Sequence[str]) -> None:
+        self.header, self._file = open_vcf(path, options)
         self.contigs, self.estimated_bytes = list(self.header.contigs), self._file.estimated_bytes
 
     def pieces(self, header: Header, _: Sequence[Region], split_bytes: int, batch_bytes: int) -> Iterator[Piece]:
@@ -47,9 +51,9 @@ class _Text:
 class _Stored:
     estimated_bytes = 0  # its parts are its splits
 
-    def __init__(self, path: str, where: str | None) -> None:
-        self._dataset, self._where = dataset.open_dataset(path, kinds.VARIANTS), where
-        self.header = Header(tuple(self._dataset.metadata["header"].split("\n")[:-1]))
+    def __init__(self, path: str, condition: str | None) -> None:
+        self._dataset, self._where = dataset.open_dataset(path, kinds.VARIANTS), condition
+        self.header = Header.of_text(self._dataset.metadata["header"])
         self.contigs = [*self.header.contigs, *self._dataset.metadata["contigs"]]
 
     def pieces(self, header: Header, regions: Sequence[Region], _: int, batch_bytes: int) -> Iterator[Piece]:
@@ -61,12 +65,12 @@ class _Stored:
             yield piece
 
 
-def _open(path: str, where: str | None) -> _Text | _Stored:
+def _open(path: str, condition: str | None, options: Sequence[str]) -> _Text | _Stored:
     if storage.is_pipe(path) or kinds.kind_by_name(path) == kinds.VARIANTS:
-        return _Text(path)
+        return _Text(path, options)
     if storage.info(path).is_file:
         raise InputError(path, "is not named like a file of variants: .vcf, .vcf.gz, .bcf or a dataset")
-    return _Stored(path, where)
+    return _Stored(path, condition)
 
 
 def _decode(piece: Callable[[], Iterator[lines.Lines]], layout: Layout, batch_bytes: int) -> Iterator[Chunk]:

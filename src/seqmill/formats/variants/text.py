@@ -2,7 +2,7 @@
 
 import itertools
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from seqmill.formats import htslib, storage
@@ -10,20 +10,21 @@ from seqmill.formats.lines import TextFile
 from seqmill.formats.variants.header import Header
 
 BCF_MAGIC = b"BCF\2"
+WHOLE, CALLS_ONLY, SITES_ONLY = ("view",), ("annotate", "-x", "FORMAT"), ("view", "-G")
 
 
-def open_vcf(path: str, sites_only: bool = False) -> tuple[Header, TextFile]:
-    """`sites_only` allows the samples' columns to be left out."""
-    file = TextFile(path, lambda line: line.startswith(b"#") or not line.strip(), partial(_decoder, path, sites_only))
+def open_vcf(path: str, options: Sequence[str] = WHOLE) -> tuple[Header, TextFile]:
+    """`options` say what bcftools may leave out of a BCF."""
+    file = TextFile(path, lambda line: line.startswith(b"#") or not line.strip(), partial(_decoder, path, options))
     return Header.parse(file.header, path), file
 
 
-def _decoder(path: str, sites_only: bool, first: bytes, rest: Iterator[bytes]) -> Iterator[bytes] | None:
-    return _decoded(path, sites_only, itertools.chain([first], rest)) if first.startswith(BCF_MAGIC) else None
+def _decoder(path: str, options: Sequence[str], first: bytes, rest: Iterator[bytes]) -> Iterator[bytes] | None:
+    return _decoded(path, options, itertools.chain([first], rest)) if first.startswith(BCF_MAGIC) else None
 
 
-def _decoded(path: str, sites_only: bool, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    command = ["bcftools", "view", "--no-version", *["-G"] * sites_only, "-o", htslib.STDOUT, "-"]
+def _decoded(path: str, options: Sequence[str], blocks: Iterator[bytes]) -> Iterator[bytes]:
+    command = ["bcftools", *options, "--no-version", "-o", htslib.STDOUT, "-"]
     with storage.fed(blocks) as pipe, htslib.running(command, path, stdin=pipe, stdout=subprocess.PIPE) as process:
         assert process.stdout
         yield from iter(partial(process.stdout.read, 2**18), b"")

@@ -3,25 +3,21 @@
 `spans` holds a begin and an end for each cell; a begin of 0 means that the cell is absent. A dot is null.
 """
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqmill.engine.arrays import Texts, allocate, numbers, strings, wrap
+from seqmill.engine.arrays import Texts, allocate, numbers, wrap
 from seqmill.jit import as_int, copy, inline, kernel
 
-COMMA, DOT, PLUS, MINUS, ZERO, NINE, SLASH, BAR = b",.+-09/|"
+COMMA, DOT, PLUS, MINUS, ZERO, NINE = b",.+-09"
 FITS, TOO_BIG, NO_NUMBER = range(3)  # TOO_BIG: for its column, such as two values where one was declared
 EXACT, MISSING, OTHER = range(3)
 LARGEST_INTEGER, EXACT_DIGITS = 2**31 - 1, 15
 POWERS = 10.0 ** np.arange(23)  # those that a double holds exactly
 FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-CALL = r"^[/|]?(\d{1,9}|\.)([/|](\d{1,9}|\.))*$"
-ALLELES = ".0123456789"
-COMMON_CALLS = [*ALLELES, *map("".join, itertools.product(ALLELES, "/|", ALLELES))]
 
 
 class Parsed(NamedTuple):
@@ -44,21 +40,6 @@ def texts(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     found, valid = Texts.empty(len(spans), _total_size(spans)), np.empty(len(spans), bool)
     _gather(data, spans, found, valid)
     return found.array(valid)
-
-
-def calls(data: np.ndarray, spans: np.ndarray) -> Parsed:
-    """GT, dictionary-encoded: nearly all calls are found in a fixed list, with no hashing."""
-    codes, fits = allocate(len(spans), np.int32), np.zeros(len(spans), np.uint8)
-    others, absent = _code_calls(data, spans, codes)
-    known = strings(COMMON_CALLS)
-    if others:
-        cells = np.flatnonzero(codes == len(COMMON_CALLS))
-        rare = texts(data, spans[cells]).dictionary_encode()
-        codes[cells] += numbers(rare.indices)
-        fits[cells] = NO_NUMBER * ~numbers(pc.match_substring_regex(rare.dictionary, CALL))[numbers(rare.indices)]
-        known = pa.concat_arrays([known, rare.dictionary])
-    indices = wrap(codes, spans[:, 0] > 0 if absent else None)
-    return Parsed(pa.DictionaryArray.from_arrays(indices, known, safe=False), fits)
 
 
 class _Numbers(NamedTuple):
@@ -167,29 +148,3 @@ def _gather(data: np.ndarray, spans: np.ndarray, found: Texts, valid: np.ndarray
             copy(found.data, filled, data, at, size)
             filled += size
         found.offsets[cell + 1] = filled
-
-
-ALLELE_COUNT, RARE_CALL = len(ALLELES), len(COMMON_CALLS)
-
-
-@inline
-def _allele_code(byte: int) -> int:
-    return byte - ZERO + 1 if _is_digit(byte) else 0 if byte == DOT else RARE_CALL
-
-
-@kernel
-def _code_calls(data: np.ndarray, spans: np.ndarray, codes: np.ndarray) -> tuple[int, int]:
-    others = absent = 0
-    for cell in range(len(spans)):
-        at, size = spans[cell, 0], spans[cell, 1] - spans[cell, 0]
-        code = RARE_CALL
-        if size == 3 and (data[at + 1] == SLASH or data[at + 1] == BAR):
-            pair = 2 * _allele_code(data[at]) + (data[at + 1] == BAR)
-            code = ALLELE_COUNT * (1 + pair) + _allele_code(data[at + 2])
-        elif size == 1:
-            code = _allele_code(data[at])
-        elif at == 0:
-            code, absent = 0, absent + 1
-        codes[cell] = min(code, RARE_CALL)
-        others += code >= RARE_CALL
-    return others, absent

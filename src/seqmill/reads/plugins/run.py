@@ -4,7 +4,7 @@ import os
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import IO, Any
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 from seqmill.engine import Engine
 from seqmill.engine.streaming import stream
 from seqmill.errors import InputError
-from seqmill.files import StrPath
+from seqmill.files import StrPath, whole
 from seqmill.formats import duck, storage
 from seqmill.formats.reads.rows import no_rows, rows_of
 from seqmill.formats.reads.source import Source, Split
@@ -29,9 +29,14 @@ def run_plugin(
     """Write the result as Parquet, or as text with the columns' titles; `-` is the standard output."""
     if os.fspath(output) != "-" and not storage.has_extension(output, ".parquet", ".tsv", ".tsv.gz", ".txt"):
         raise InputError(output, "is not named like a table: .parquet, .tsv or .tsv.gz")
-    with plugin_report(find_plugin(name), source, engine, arguments or {}) as report:
+    plugin = find_plugin(name)
+    inputs = [*storage.expand(source.paths), plugin.file, *filter(None, [source.reference])]
+    with (
+        nullcontext(output) if os.fspath(output) == "-" else whole(output, inputs=inputs) as draft,  # before the work
+        plugin_report(plugin, source, engine, arguments or {}) as report,
+    ):
         try:
-            report.write(output)
+            report.write(draft)
         except pa.ArrowNotImplementedError as error:
             raise InputError(output, f"cannot hold the plugin's columns: {error}") from None
 

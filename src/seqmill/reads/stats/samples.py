@@ -69,7 +69,7 @@ class Samples:
         return all(reads.header.sort_order == "coordinate" and is_indexed(reads.paths[0]) for reads in self.reads)
 
     def read_bed(self, path: StrPath) -> tuple[pa.Table, Intervals]:
-        from seqmill.formats.features.bed import read_intervals
+        from seqmill.formats.features.source import read_intervals
 
         table = read_intervals(path)
         return table, self._located(path, table.to_batches(), "end")
