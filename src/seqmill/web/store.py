@@ -17,9 +17,10 @@ from psycopg.rows import dict_row, tuple_row
 from psycopg_pool import ConnectionPool
 
 from seqmill import postgres
-from seqmill.errors import InputError, SeqmillError
+from seqmill.errors import SeqmillError
 from seqmill.files import whole
 from seqmill.project import CONFIG
+from seqmill.project.branches.biosample import refuse_password
 from seqmill.web import project
 
 Row = dict[str, Any]
@@ -61,10 +62,10 @@ def next_stamp(connection: Connection) -> int:
 @contextmanager
 def open_store(dsn: str | None = None) -> Iterator[Store]:
     config = project.config()
-    schema, named = config["workbench"]["schema"], config["workbench"]["dsn"] or config.get("biosample", {}).get("dsn")
-    if named and "password" in conninfo_to_dict(postgres.configured_dsn(".", named) or ""):
-        raise InputError(CONFIG, "a DSN holds a password, which would reach reports; put it in PGPASSWORD or ~/.pgpass")
-    dsn = postgres.configured_dsn(".", dsn or named)
+    for section in ("workbench", "biosample"):
+        refuse_password(named := config.get(section, {}).get("dsn"), f"{section}.dsn")
+        dsn = dsn or named
+    schema, dsn = config["workbench"]["schema"], postgres.configured_dsn(".", dsn)
     place = f"schema {schema} of {'the private database' if dsn is None else postgres.describe(dsn)}"
     with postgres.database(".", dsn) as url:
         options = f"{conninfo_to_dict(url).get('options', '')} -c search_path={schema}"

@@ -41,14 +41,10 @@ class BioSample:
         return f"downloads/{name}"
 
     def _find_database(self, plan: Plan) -> None:
-        from psycopg.conninfo import conninfo_to_dict
-
         from seqmill import postgres
 
+        refuse_password(self.settings["dsn"], "biosample.dsn")
         dsn = postgres.configured_dsn(".", self.settings["dsn"])
-        if self.settings["dsn"] and "password" in conninfo_to_dict(dsn or ""):
-            cause = "holds a password, which would reach logs and reports; put it in PGPASSWORD or ~/.pgpass"
-            raise InputError(CONFIG, cause, "biosample.dsn")
         self.private, self.target = dsn is None, "private" if dsn is None else postgres.describe(dsn)
         if self.private:
             plan.require_programs("initdb")
@@ -73,3 +69,14 @@ def _remote_version(url: str, path: str) -> str | None:
     from seqmill.biosample.download import current_version
 
     return current_version(url, Path(path))
+
+
+def refuse_password(dsn: str | None, key: str) -> None:
+    """For a DSN that the config gives under `key`."""
+    from psycopg.conninfo import conninfo_to_dict
+
+    from seqmill import postgres
+
+    if dsn and "password" in conninfo_to_dict(postgres.configured_dsn(".", dsn) or ""):
+        cause = "holds a password, which would reach logs and reports; put it in PGPASSWORD or ~/.pgpass"
+        raise InputError(CONFIG, cause, key)
