@@ -148,6 +148,11 @@ def test_an_unknown_contig_is_no_empty_result(cohort, tmp_path, engine):
         convert_variants(Source([cohort["parquet"]], regions=["1:5-9"]), tmp_path / "out.vcf", engine)
 
 
+def test_a_faulty_condition_is_no_empty_result(cohort, tmp_path, engine):
+    with pytest.raises(SeqmillError, match="nonsense"):
+        convert_variants(Source([cohort["parquet"]], "start < 0 and nonsense"), tmp_path / "out.vcf", engine)
+
+
 def test_inputs_follow_one_another_in_natural_order(tmp_path, engine, stored):
     extra = '##INFO=<ID=NEW,Number=1,Type=Integer,Description="">\n#CHROM'
     (tmp_path / "c10.vcf").write_text(vcf("chr2 7 . A C . . NEW=3 GT 0/0 0/1").replace("#CHROM", extra))
@@ -207,6 +212,7 @@ def test_the_genotypes_table(tmp_path, engine):
 
 def test_the_command_takes_bcf_from_a_pipe_and_drops_a_stale_index(cohort, tmp_path):
     seqmill("convert", "-", tmp_path / "a.parquet", "--kind", "variants", input=cohort["bcf"].read_bytes(), text=False)
+    assert "add --kind variants" in refusal("convert", "-", tmp_path / "b.parquet", input=vcf(SITE))
     (tmp_path / "a.vcf.gz.tbi").touch()
     seqmill("convert", tmp_path / "a.parquet", tmp_path / "a.vcf.gz")
     assert not (tmp_path / "a.vcf.gz.tbi").exists()

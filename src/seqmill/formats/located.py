@@ -90,7 +90,13 @@ class Opened:
     @classmethod
     def of(cls, source: Source, schema: pa.Schema, regions: Sequence[Region], pieces: Iterable[Piece]) -> "Opened":
         columns = where.columns_named(source.where or "", schema.names) or ["start"]
+        if source.where:  # a faulty condition is refused even if every row group is skipped
+            where.matches(source.where, no_rows(schema).select(columns))
         return cls(schema, (Split(n, piece, source.where, columns, regions) for n, piece in enumerate(pieces)))
+
+
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
 
 
 class _AnyContig:

@@ -26,7 +26,14 @@ def is_url(path: StrPath) -> bool:
 
 
 def is_pipe(path: StrPath) -> bool:
-    return os.fspath(path) == "-" or Path(path).is_fifo() or Path(path).is_char_device()
+    """Or anything else that has no name to tell its format, and is read once from start to end."""
+    name = os.fspath(path)
+    return (
+        name == "-"
+        or name.startswith(("/dev/stdin", "/dev/fd/"))
+        or Path(path).is_fifo()
+        or Path(path).is_char_device()
+    )
 
 
 def _split(path: StrPath) -> tuple[str, str]:

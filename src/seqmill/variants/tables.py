@@ -9,7 +9,7 @@ import pyarrow as pa
 from seqmill.engine import Engine
 from seqmill.errors import SeqmillError
 from seqmill.formats import duck, kinds
-from seqmill.formats.located import Source, Split
+from seqmill.formats.located import Source, Split, no_rows
 from seqmill.formats.variants.genotypes import genotypes_query
 
 GENOTYPES = "genotypes"
@@ -39,8 +39,7 @@ def open_table(
     if kind == GENOTYPES:
         _, sites = open_variants(source, engine)
         query = f"FROM ({genotypes_query('variants', sites.schema)}) WHERE ({calls or 'true'}\n)"
-        nothing = pa.RecordBatch.from_arrays([pa.nulls(0, field.type) for field in sites.schema], schema=sites.schema)
-        schema = _projected(_query(query, nothing).schema, columns)
+        schema = _projected(_query(query, no_rows(sites.schema)).schema, columns)
         listed = ", ".join(map(duck.identifier, schema.names))
         return Table(schema, sites.splits, partial(_read_genotypes, f"SELECT {listed} {query}"))
     rows = open_features(source, engine) if kind == kinds.FEATURES else open_variants(source, engine)[1]

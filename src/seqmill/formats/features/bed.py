@@ -29,7 +29,7 @@ def interval_batches(path: str) -> Iterator[pa.RecordBatch]:
 
 def open_bed(path: str) -> tuple[TextFile, str | None]:
     """Also the separator, which the first interval shows."""
-    file = TextFile(path, lambda line: bool(re.match(SKIPPED.encode(), line.strip()) or HEADING.match(line)))
+    file = TextFile(path, lambda line: bool(re.match(SKIPPED.encode(), line.strip()) or HEADING.match(line[:200])))
     first = file.first_line.decode(errors="replace")
     return file, next(
         (mark for mark in "\t,;" if re.match(rf'\s*[^\s{mark}]+ *{mark} *"?\d[^{mark}]*{mark}', first)), None

@@ -53,6 +53,8 @@ def open_pipe(path: str, reference: StrPath | None, threads: int) -> Input:
     if start.startswith(bgzf.MAGIC[:2]):
         with suppress(zlib.error):
             start = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, ENOUGH)
+    if start.startswith((b"##fileformat=VCF", b"BCF\2")):
+        raise InputError(path, "holds variants, not reads; to convert them from a pipe, add --kind variants")
     if FASTX.match(start):
         from seqmill.formats.reads.fastx_input import FastxInput
 

@@ -114,7 +114,7 @@ class OpenReads:
 def _open(path: str, reference: StrPath | None, engine: Engine) -> Input:
     """Readers are imported late: each has libraries of its own."""
     threads = engine.threads
-    if storage.is_pipe(path) or path.startswith(("/dev/stdin", "/dev/fd/")):
+    if storage.is_pipe(path):
         from seqmill.formats.reads.pipes import open_pipe
 
         return open_pipe(path, reference, threads)

@@ -13,6 +13,7 @@ from seqmill.jit import inline, kernel
 SEQ_FIELD, FIRST_TAG_FIELD, TAG_TYPE, TAG_VALUE = 9, 11, 3, 5
 INTEGER, FLOAT, ZERO, NINE, MINUS, DOT, EQUALS, STAR, LETTER_A = b"if09-.=*a"
 LONGEST_PLAIN_NUMBER = 30
+LONGEST_LINE = 2**29  # about what the largest BAM record takes as text
 FLOAT32 = np.finfo(np.float32)
 
 
@@ -22,10 +23,12 @@ def is_text(start: bytes) -> bool:
 
 def checked(path: str, blocks: Iterable[bytes]) -> Iterator[bytes]:
     """The same bytes, in whole lines."""
-    waiting, line = list[bytes](), 1
+    waiting, size, line = list[bytes](), 0, 1
     for block in itertools.chain(blocks, [b""]):
         cut = block.rfind(b"\n") + 1
         waiting.append(block[:cut] if cut else block)
+        if (size := len(block) - cut + (0 if cut else size)) > LONGEST_LINE:
+            raise InputError(path, f"is over the limit of {LONGEST_LINE >> 20} MB", f"line {line}")
         if cut or not block:
             text, waiting = b"".join(waiting), [block[cut:]]
             for at, field in _unusual_fields(text):

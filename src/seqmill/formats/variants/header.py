@@ -12,7 +12,7 @@ from seqmill.errors import InputError
 FIXED_COLUMNS = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO"]
 UNDECLARED = {"contig": "", "FILTER": ',Description="Not declared"'}
 UNDECLARED |= dict.fromkeys(("INFO", "FORMAT"), ',Number=1,Type=String,Description="Not declared"')  # as htslib assumes
-ATTRIBUTE = re.compile(r'\s*([^=,]+)=("(?:[^"\\]|\\.)*"|[^,]*),?')
+ATTRIBUTE = re.compile(r'(?<![^,"])\s*+([^=,]++)=("(?:[^"\\]|\\.)*"|[^,]*),?')
 
 
 class Declaration(NamedTuple):
