@@ -19,6 +19,10 @@ def cache_folder() -> Path:
     return Path(home, "seqmill")
 
 
+def kernel_folder() -> Path:
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or cache_folder() / "kernels")
+
+
 def parse_memory(size: int | str) -> int:
     """Bytes from `2G`, `500MB` or a number of bytes."""
     import humanfriendly

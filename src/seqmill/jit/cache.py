@@ -7,7 +7,6 @@ at once on unlike CPUs. With no index, and in the user's cache folder, a read-on
 import contextlib
 import functools
 import hashlib
-import os
 import pickle
 import re
 import sys
@@ -21,7 +20,7 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 
-from seqmill.machine import cache_folder
+from seqmill.machine import kernel_folder
 
 PACKAGE = Path(__file__).parents[1]
 IMPORT = re.compile(r"^from seqmill\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -51,8 +50,7 @@ class KernelCache(NullCache):
         source = _digest(Path(function.__code__.co_filename))
         compiler = (numba.__version__, sys.version_info[:2], numba.config.BOUNDSCHECK, context.codegen().magic_tuple())
         key = hashlib.sha256(repr((source, str(signature), compiler)).encode()).hexdigest()[:32]
-        folder = Path(os.environ.get("NUMBA_CACHE_DIR") or cache_folder() / "kernels")
-        return folder / f"{function.__module__}.{function.__name__}.{key}"
+        return kernel_folder() / f"{function.__module__}.{function.__name__}.{key}"
 
 
 @functools.cache

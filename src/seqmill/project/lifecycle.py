@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill.errors import InputError
+from seqmill.machine import kernel_folder
 from seqmill.project import BRANCHES, CONFIG, locks, placement, provenance, slurm
 from seqmill.project.plan import Plan, Result
 
@@ -43,6 +44,8 @@ def closing_message(results: list[Result], project: Path) -> str:
 
 
 def _start(scheduler: Any) -> None:
+    if not any(kernel_folder().glob("seqmill.*")):  # the jobs say so too, but only in their logs
+        print("seqmill: the first run compiles for this machine; later runs start at once", file=sys.stderr)
     _drop_default_rate_limit(scheduler)
     slurm.outlast_outages(scheduler)
 
