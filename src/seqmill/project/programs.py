@@ -34,6 +34,7 @@ PACKAGES = [
     Package("jellyfish", "jellyfish", "jellyfish", "kmer-jellyfish", "test"),
     Package("chromium", "chromium", "", "", "test"),
     Package("git", "git", "git", "git", "test"),
+    Package("curl", "curl", "curl", "curl", "test"),
     Package("sge_qmaster", "gridengine-master", "", "", "test"),
     Package("sge_execd", "gridengine-exec", "", "", "test"),
     Package("qconf", "gridengine-client", "", "", "test"),
