@@ -2,8 +2,13 @@ import random
 import re
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from seqmill.reads.preprocess.realign import targets
+from seqmill.reads.preprocess.rows import SPAN
 from tests.reads.preprocess import plain_realigner as plain
 from tests.reads.preprocess.support import (
     SHREDDED,
@@ -182,3 +187,25 @@ def test_the_result_does_not_depend_on_partitions(cleaned, tmp_path):
     assert lines(preprocess(folder / "in.bam", tmp_path / "out.bam", reference=folder / "ref.fa", **steps)) == lines(
         folder / "out.bam"
     )
+
+
+@given(st.integers().map(random.Random), st.integers(20, 3000))
+def test_targets_do_not_depend_on_the_windows_that_deletions_cross(rng, width):
+    starts = [rng.randrange(6000) for _ in range(40)]
+    indels = sorted((start, start + rng.choice([0, 0, 5, 40, 700])) for start in starts[:25])
+    reads = [(start, start + 100) for start in starts[10:]]
+    merged = []
+    for first, last in indels:
+        reach = max([last, *(end - 1 for start, end in reads if start <= last)])
+        if merged and first <= merged[-1][2]:
+            merged[-1][1:] = max(merged[-1][1], last), max(merged[-1][2], reach)
+        else:
+            merged.append([first, last, reach])
+
+    events = targets.within_windows(targets.events(*np.transpose(indels), False), lambda places: places // width)
+    spans = np.array(reads, SPAN)
+    found = targets.targets(
+        targets.window([events[events["last"] // width == number]], [spans[spans["first"] // width == number]])
+        for number in range(7000 // width + 1)
+    )
+    assert list(zip(*found, strict=True)) == [(first, last) for first, last, _ in merged if last - first < 500]

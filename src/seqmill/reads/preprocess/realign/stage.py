@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -41,9 +42,7 @@ class Realignment:
         surveyed = engine.exchange("find indels", partial(self._survey, reads.reader), reads.partitions())
         listed = engine.exchange("list known indels", self._known_events, together(indels))
         events = together(surveyed[SPANS], surveyed[EVENTS], listed[KNOWN_EVENTS], last_use=True)
-        found = targets.targets(
-            [window for windows in engine.map("find targets", _windows, events) for window in windows]
-        )
+        found = targets.targets(chain.from_iterable(engine.map("find targets", self._windows, events)))
         if not len(found.firsts):
             return reads
         tried = engine.exchange(
@@ -95,7 +94,7 @@ class Realignment:
             counted &= reads.records.field(record.MAPQ, np.uint8) != record.NO_MAPQ
             records = reads.records.take(counted & self._usable(reads.records))
             yield from covering.send(spans(records))
-            yield from events.send(targets.events_in(records))
+            yield from events.send(targets.within_windows(targets.events_in(records), self._by_window))
             yield from pairs.send(mates.describe(mates.of_pairs(reads), self.job.header))
         for sender in (covering, events, pairs):
             yield from sender.flush()
@@ -103,7 +102,18 @@ class Realignment:
     def _known_events(self, partition: Partition) -> Iterator[Packet]:
         for batch in _known_indels(partition):
             rows = targets.events(numbers(batch["anchor"]), numbers(batch["last"]), numbers(batch["change"]) > 0)
+            rows = targets.within_windows(rows, self._by_window)
             yield Packet.scattered(KNOWN_EVENTS, self._by_window(rows["last"]), pack(rows))
+
+    def _windows(self, partition: Partition) -> list[Window]:
+        def rows(bucket: Bucket, kind: np.dtype, *channels: str) -> Iterator[np.ndarray]:
+            batches = chain.from_iterable(map(bucket.batches, channels))
+            return (unpack(batch, kind) for batch in coalesced(batches, self.job.batch_bytes // 2))
+
+        return [
+            targets.window(rows(bucket, EVENT, EVENTS, KNOWN_EVENTS), rows(bucket, SPAN, SPANS))
+            for bucket in partition.buckets
+        ]
 
     def _gather(self, reader: Reader, found: Targets, partition: Partition) -> Iterator[Packet]:
         for reads in reader(partition):
@@ -138,14 +148,6 @@ def _known_indels(partition: Partition) -> Iterator[pa.RecordBatch]:
 def _targets_of(records: Records, found: Targets) -> np.ndarray:
     covered = spans(records)
     return found.first_overlapped(covered["first"], covered["end"] - 1)
-
-
-def _windows(partition: Partition) -> list[Window]:
-    def window(bucket: Bucket) -> Window:
-        events = (unpack(batch, EVENT) for name in (EVENTS, KNOWN_EVENTS) for batch in bucket.batches(name))
-        return targets.window(events, (unpack(batch, SPAN) for batch in bucket.batches(SPANS)))
-
-    return [window(bucket) for bucket in partition.buckets]
 
 
 def _affordable_groups(bucket: Bucket, found: Targets, batch_bytes: int) -> Iterator[Reads]:

@@ -1,6 +1,6 @@
 """Where to realign: indels, merged while a read that covers one reaches the next."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,14 @@ def events_in(records: Records) -> np.ndarray:
     return events(*found)
 
 
+def within_windows(rows: np.ndarray, window_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """An event that crosses into another window becomes its two ends, the first of which reaches the second."""
+    crosses = window_of(rows["first"]) != window_of(rows["last"])
+    heads, tails = rows[crosses], rows[crosses]
+    heads["last"], tails["first"] = heads["first"], tails["last"]
+    return np.concatenate([rows[~crosses], heads, tails])
+
+
 def window(batches: Iterable[np.ndarray], spans: Iterable[np.ndarray]) -> Window:
     """From its events, and the first and last places of its reads. Neither need fit in memory at once."""
     distinct = np.empty(0, EVENT)
@@ -55,18 +63,26 @@ def window(batches: Iterable[np.ndarray], spans: Iterable[np.ndarray]) -> Window
     for rows in spans:
         np.maximum.at(reaches, np.searchsorted(lasts, rows["first"]), rows["end"] - 1)
     reaches = np.maximum.accumulate(reaches)
-    distinct["reach"][order] = np.maximum(lasts, reaches[:-1])
+    distinct["reach"][order] = np.maximum(distinct["reach"][order], reaches[:-1])
     return Window(_merged(distinct), int(reaches[-1]))
 
 
-def targets(windows: Sequence[Window]) -> Targets:
-    carried = 0
+def targets(windows: Iterable[Window]) -> Targets:
+    """From the windows in order, one at a time: dbSNP makes millions of events."""
+    firsts, lasts, unfinished, carried = [], [], np.empty(0, EVENT), 0
+
+    def keep(events: np.ndarray) -> None:
+        short = events["stop"] - events["first"] < LONGEST_TARGET
+        firsts.append(events["first"][short])
+        lasts.append(events["stop"][short])
+
     for events, reach in windows:
         events["reach"] = np.maximum(events["reach"], carried)
-        carried = max(carried, reach)
-    merged = _merged(np.concatenate([np.empty(0, EVENT), *(window.events for window in windows)]))
-    merged = merged[merged["stop"] - merged["first"] < LONGEST_TARGET]
-    return Targets(merged["first"].copy(), merged["stop"].copy())
+        merged, carried = _merged(np.append(unfinished, events)), max(carried, reach)
+        keep(merged[:-1])
+        unfinished = merged[-1:]
+    keep(unfinished)
+    return Targets(np.concatenate(firsts), np.concatenate(lasts))
 
 
 def _merged(events: np.ndarray) -> np.ndarray:
