@@ -1,5 +1,6 @@
 """Loads into a real PostgreSQL."""
 
+import random
 import shutil
 import signal
 import sys
@@ -7,6 +8,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
 
@@ -220,7 +222,7 @@ def test_after_each_kill_the_same_command_resumes(new_db, tmp_path, monkeypatch)
     before, first_part = contents(killed), None
     for place in [
         ("dataset", "write", 20),
-        ("pivot", "pivot", 2),
+        ("pivot", "column_names", 1),
         ("database.rows", "copy", 25),
         ("database.update", "carry_over", 1),
         ("database.swap", "search_function", 1),
@@ -264,3 +266,32 @@ def test_work_and_tables_may_lie_on_different_disks(db, tmp_path):
     finally:
         shutil.rmtree(work)
     assert rows(tmp_path / "out", METADATA, "raw_id") == db(f"SELECT raw_id FROM {METADATA}") == [(1,)]
+
+
+def test_two_loads_at_once_take_turns(db, tmp_path):
+    files = [save(tmp_path / f"{number}.xml", record(number)) for number in (1, 2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda xml: db.load(xml, work=xml.with_suffix("")), files))
+    assert db("SELECT raw_id FROM attributes_plus ORDER BY 1") == [(1,), (2,)]
+
+
+def test_records_beyond_postgresqls_limits_for_keys_words_and_names(db, tmp_path):
+    rng = random.Random(1)
+    projects, noise = [str(number) for number in rng.sample(range(10**6), 900)], rng.randbytes(5000).hex()
+    links = "".join(f'<Link type="entrez" target="bioproject">{number}</Link>' for number in projects)
+    prose = " ".join(rng.randbytes(100).hex() for _ in range(6000))
+    xml = record(1, {"n" * 70: noise, "a\"%s'": "b"}, title=prose, more=f"<Links>{links}</Links>")
+    db.load(save(tmp_path / "a.xml", xml.replace("</Ids>", f"<Id>{noise}</Id></Ids>")))
+    assert db("SELECT title FROM attributes_plus WHERE bp_id = %s", "|||".join(projects)) == [(prose,)]
+    assert db(f"TABLE {WIDE}") == [(1, "b", noise)]
+    assert db("SELECT raw_id FROM search_biosamples(%s) WHERE field = 'id'", noise) == [(1,)]
+    with pytest.raises(SeqmillError, match="sample 2, attribute note: has over 1 MB of distinct words"):
+        db.load(save(tmp_path / "b.xml", record(2, {"note": prose})))
+    assert db("SELECT state FROM biosample_loads ORDER BY load") == [("live",), ("gone",)]
+
+
+def test_the_widest_view(db, tmp_path):
+    db.load(save(tmp_path / "a.xml", record(1, {f"name_{n}": "x" for n in range(1578)})))
+    assert len(db("TABLE attributes_plus")[0]) == 1600
+    with pytest.raises(SeqmillError, match="1,579 harmonized names"):
+        db.load(save(tmp_path / "b.xml", record(2, {"one_more": "x"})))

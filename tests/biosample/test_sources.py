@@ -96,6 +96,8 @@ FAULTS = {
     "no identity": (b"<BioSample></BioSample>", "no id, and no accession"),
     "bad id": (record(2**31).encode(), "not a number below"),
     "bad date": (record(1, updated="soon").encode(), "SAMN00000001: 'soon' is not an ISO"),
+    "date before time": (record(1, updated="0001-01-01T00:00+09:00").encode(), "is not an ISO"),
+    "error behind an empty record": (b'<BioSampleSet><BioSample id="1"/><Error>busy</Error></BioSampleSet>', "busy"),
     "entity": (f'<!DOCTYPE a [<!ENTITY e "x">]>{record(1, title="&e;")}'.encode(), "never expanded"),
     "outside entity": (
         f'<!DOCTYPE a [<!ENTITY e SYSTEM "good.xml">]>{record(1, title="&e;")}'.encode(),

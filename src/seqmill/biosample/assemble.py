@@ -45,8 +45,8 @@ PathCounts = dict[tuple[str, str | None], dict[str, Any]]  # a row of path_count
 
 
 def assemble(parts: Parts, earlier: Dataset | None, out: Path, threads: int, *, with_views: bool) -> None:
-    """Write the new folder `out` from the records in `parts` and in `earlier`."""
-    tables = [*SCHEMAS, *(DERIVED if with_views else [WIDE])]
+    """Write the new folder `out` from the records in `parts` and in `earlier`. PostgreSQL has views of its own."""
+    tables = [*SCHEMAS, *(DERIVED if with_views else [])]
     for table in tables:
         (out / f"{table}.parquet").mkdir(parents=True)
     sources, paths, repeated = _tally(parts)
@@ -64,13 +64,16 @@ def assemble(parts: Parts, earlier: Dataset | None, out: Path, threads: int, *, 
                 names.update(its_names)
         kept[kind.main] = _renumber(kind, len(every), out)
 
-    columns, sample_parts = pivot.column_names(names), kept.get(SAMPLES.main, 0)
-    with Progress("Pivoting", sample_parts) as progress:
-        for _ in in_threads((partial(_derive, out, n, columns, with_views) for n in range(sample_parts)), threads):
-            progress.advance(1)
+    columns = pivot.column_names(names)
     _write_notes(paths, out)
     empty = {name: schema.empty_table() for name, schema in SCHEMAS.items()}
-    for table, no_rows in (empty | _derived(empty[METADATA], empty[LONG], [], with_views)).items():
+    if with_views:
+        numbers = range(kept.get(SAMPLES.main, 0))
+        with Progress("Pivoting", len(numbers)) as progress:
+            for _ in in_threads((partial(_derive, out, number, columns) for number in numbers), threads):
+                progress.advance(1)
+        empty |= _derived(empty[METADATA], empty[LONG], [])
+    for table, no_rows in empty.items():
         if not any((out / f"{table}.parquet").iterdir()):
             dataset.write(no_rows, out / f"{table}.parquet" / "empty.parquet")
 
@@ -145,20 +148,18 @@ def _renumber(kind: Kind, count: int, out: Path) -> int:
     return len(left)
 
 
-def _derive(out: Path, number: int, columns: list[str], with_views: bool) -> None:
+def _derive(out: Path, number: int, columns: list[str]) -> None:
     file = part_file(out, LONG, number)
     long = dataset.read(file) if file.exists() else SCHEMAS[LONG].empty_table()
-    metadata = dataset.read(part_file(out, METADATA, number), None if with_views else ["raw_id"])
-    for table, rows in _derived(metadata, long, columns, with_views).items():
+    metadata = dataset.read(part_file(out, METADATA, number))
+    for table, rows in _derived(metadata, long, columns).items():
         dataset.write(rows, part_file(out, table, number))
 
 
-def _derived(metadata: pa.Table, long: pa.Table, columns: list[str], with_views: bool) -> dict[str, pa.Table]:
+def _derived(metadata: pa.Table, long: pa.Table, columns: list[str]) -> dict[str, pa.Table]:
     """The wide table and, since Parquet has no views, what PostgreSQL's two would give."""
     raw_ids = column(metadata, "raw_id")
     wide = pivot.pivot(raw_ids, long, columns)
-    if not with_views:
-        return {WIDE: wide}
     described = metadata.drop_columns("raw_id")
     accessions = metadata["accession"].take(pc.index_in(long["raw_id"], raw_ids))
     return {

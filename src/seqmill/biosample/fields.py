@@ -49,7 +49,7 @@ def timestamps(nodes: Nodes, texts: pa.Array, accessions: pa.Array) -> pa.Array:
     for text, accession in zip(texts.to_pylist(), accessions.to_pylist(), strict=True):
         try:
             moment = datetime.fromisoformat(text.strip()) if text else None
-        except ValueError:
+            moments.append(moment.astimezone(UTC).replace(tzinfo=None) if moment and moment.tzinfo else moment)
+        except (ValueError, OverflowError):
             raise InputError(nodes.source.path, f"{text!r} is not an ISO 8601 date", accession) from None
-        moments.append(moment.astimezone(UTC).replace(tzinfo=None) if moment and moment.tzinfo else moment)
     return pa.array(moments, pa.timestamp("us"))

@@ -1,19 +1,49 @@
-"""Parsing a piece with lxml, which checks it and writes it back in a form regular enough to index with arrays."""
+"""Parsing a piece with lxml, which checks it and, if need be, writes it back regular enough to index with arrays."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from lxml import etree
 
-from seqmill.biosample.splitter import PROLOG, Piece, Source
+from seqmill.biosample.splitter import Piece, Source
 from seqmill.errors import InputError
+
+# Only text and plain tags, with nothing that a parser would change: a CR, or a tab or line end in an attribute.
+_REGULAR = r"""^(?:[^<>\r]|</[\w.-]+>|<[\w.-]+(?: +[\w.-]+="[^"<>\t\n\r]*")* */?>)*$"""
 
 
 def normalise(source: Source, piece: Piece) -> bytes:
     """The piece in UTF-8, as only tags and text. `<` and `>` are always markup, and so is `"` within a tag."""
+    if _is_regular(source, piece.xml):
+        with suppress(etree.XMLSyntaxError):  # the full parse says where
+            etree.fromstring(piece.xml, etree.XMLParser(target=_NoTree(), encoding="UTF-8", resolve_entities=False))
+            return piece.xml
     root = _parse(source, piece)
     _check_records(source, piece, root)
     return etree.tostring(root, encoding="utf-8")
+
+
+class _NoTree:
+    """A parser's target that keeps nothing. Building, writing and freeing the tree take two thirds of the time."""
+
+    def close(self) -> None:
+        pass
+
+
+def _is_regular(source: Source, xml: bytes) -> bool:
+    """Whether the piece, if well-formed, is records alone and already in that form, as NCBI's files are."""
+    outer, record = source.set_tag.encode(), source.record_tag.encode()
+    record_or_end = rb"\s*(?:<%b(?: [^>]*[^/>])?>|</%b>\s*\Z)" % (record, outer)
+    return bool(
+        source.encoding.upper() == "UTF-8"
+        and re.match(rb"<%b>%b" % (outer, record_or_end), xml)
+        and not re.search(rb"</%b>(?!%b)" % (record, record_or_end), xml)
+        and b"xmlns" not in xml
+        and pc.match_substring_regex(pa.scalar(xml), _REGULAR).as_py()  # RE2, many times faster at this than `re`
+    )
 
 
 def _parse(source: Source, piece: Piece) -> Any:
@@ -25,15 +55,17 @@ def _parse(source: Source, piece: Piece) -> Any:
             resolve_entities=False,
             collect_ids=False,
         )
-        return etree.fromstring(piece.xml, parser)
     except LookupError:
         raise InputError(source.path, f"its encoding, {source.encoding}, is unknown") from None
+    with suppress(etree.XMLSyntaxError):
+        return etree.fromstring(piece.xml, parser)
+    tag = source.set_tag.encode()
+    prolog = rb"(?:\s|\xef\xbb\xbf|<[?!][^<>]*>)*+"
+    seam = re.compile(rb"</%b\s*>%b<%b\s*>" % (tag, prolog, tag))  # replies appended to one file
+    piece = piece._replace(xml=seam.sub(lambda found: b"\n" * found[0].count(b"\n"), piece.xml))
+    try:
+        return etree.fromstring(piece.xml, parser)
     except etree.XMLSyntaxError as error:
-        tag = source.set_tag.encode()
-        seam = re.compile(rb"</%b\s*>%b<%b\s*>" % (tag, PROLOG, tag), re.S)  # replies appended to one file
-        mended, seams = seam.subn(lambda found: b"\n" * found[0].count(b"\n"), piece.xml)
-        if seams:
-            return _parse(source, piece._replace(xml=mended))
         raise _syntax_error(source, piece, error) from None
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from seqmill import machine
+from seqmill.biosample.assemble import ENTRIES, assemble
 from seqmill.biosample.dataset import Dataset
 from seqmill.biosample.parts import Parts, Request
 from seqmill.biosample.tables import LONG, METADATA
@@ -114,42 +115,51 @@ def _write_tables(
     request: Request, out: Path, work: Path, threads: int, *, replace: bool, with_views: bool = True
 ) -> Dataset:
     """Parse what `work` does not hold yet, and write or update the folder of tables `out`."""
-    from seqmill.biosample.assemble import ENTRIES, assemble
-
-    earlier = None
     if out.is_mount():
         raise InputError(out, "is a disk of its own, which cannot be swapped whole; name a new folder on it")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        earlier = Dataset(out)
-        if others := sorted(entry.name for entry in out.iterdir() if entry.name not in ENTRIES | {".DS_Store"}):
-            raise InputError(out, f"is replaced whole, but holds {others[0]}, which seqmill did not write; move it")
-        try:
-            earlier.verify()
-            same = earlier.manifest["fingerprint"] == request.fingerprint
-            if same and not (replace and earlier.manifest["earlier_sources"]):
-                return earlier
-        except InputError:
-            if not replace:
-                raise
+    earlier = _earlier(out, replace)
+    same = earlier and earlier.manifest["fingerprint"] == request.fingerprint
+    if earlier and same and not (replace and earlier.manifest["earlier_sources"]):
+        return earlier
     parts = Parts(request, work / "parts")
     for other in parts.folder.parent.glob("*"):  # of inputs that have changed since
         if other != parts.folder:
             shutil.rmtree(other)
     with whole(out, inputs=request.files) as new:
+        earlier = earlier or _earlier(out, replace)  # `whole` has put it back, if a run was killed as it swapped them
         try:
             parts.parse(threads)
             assemble(parts, None if replace else earlier, new, threads, with_views=with_views)
         except InputError:  # mending the input starts the work anew
-            shutil.rmtree(parts.folder.parent)
+            shutil.rmtree(parts.folder.parent, ignore_errors=True)
             raise
     shutil.rmtree(parts.folder.parent)
     return Dataset(out)
 
 
+def _earlier(out: Path, replace: bool) -> Dataset | None:
+    """The tables that `out` holds. Anything else there is refused, and so are damaged ones unless they may go."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return None
+    earlier = Dataset(out)
+    if others := sorted(entry.name for entry in out.iterdir() if entry.name not in ENTRIES | {".DS_Store"}):
+        raise InputError(out, f"is replaced whole, but holds {others[0]}, which seqmill did not write; move it")
+    try:
+        earlier.verify()
+    except InputError:
+        if replace:
+            return None
+        raise
+    return earlier
+
+
 @contextmanager
 def _claimed(work: Path) -> Iterator[None]:
     """Own the work folder, which is kept only for as long as a rerun could resume from it."""
-    work.mkdir(parents=True, exist_ok=True)
+    try:
+        work.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(work.parent, f"cannot be written: {error.strerror}") from None
     with (work / "lock").open("w") as file:
         try:
             lock(file.fileno())

@@ -10,8 +10,11 @@ import pyarrow.compute as pc
 
 from seqmill.biosample.arrays import column, joined, pick
 from seqmill.biosample.tables import METADATA, SCHEMAS
+from seqmill.errors import SeqmillError
 
-_NAME_BYTES = 63  # PostgreSQL's limit
+# PostgreSQL's limits, which the Parquet keeps too, so that any folder of tables can be loaded.
+_NAME_BYTES = 63
+_MOST_COLUMNS = 1600 - len(SCHEMAS[METADATA])
 
 
 def column_name(harmonized_name: str) -> str:
@@ -23,7 +26,10 @@ def column_name(harmonized_name: str) -> str:
 
 
 def column_names(harmonized_names: Iterable[str | None]) -> list[str]:
-    return sorted({column_name(name) for name in harmonized_names if name})
+    columns = sorted({column_name(name) for name in harmonized_names if name})
+    if len(columns) > _MOST_COLUMNS:
+        raise SeqmillError(f"there are {len(columns):,} harmonized names, and the wide table holds {_MOST_COLUMNS:,}")
+    return columns
 
 
 class Cells(NamedTuple):

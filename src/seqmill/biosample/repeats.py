@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import duckdb
 import pyarrow as pa
 
 from seqmill.biosample.dataset import Part
 from seqmill.biosample.tables import Kind
 from seqmill.errors import SeqmillError
 from seqmill.formats import duck
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 # One sample has two ids in NCBI's and DDBJ's dumps, so accessions count too. Of equal updates the last read wins.
 _SUPERSEDED = """
@@ -31,7 +34,7 @@ ORDER BY part
 
 
 class Superseded:
-    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, database: "DuckDBPyConnection") -> None:
         self._database = database
 
     def ids(self, part: int) -> pa.Array:
@@ -41,6 +44,8 @@ class Superseded:
 
 @contextmanager
 def superseded(kind: Kind, parts: list[Part], work: Path, threads: int) -> Iterator[Superseded]:
+    import duckdb  # late, since each worker imports this module
+
     with duck.bounded("600M", min(threads, 2), work) as database:
         files = [duck.exact_path(part[kind.main]) for part in parts]
         try:

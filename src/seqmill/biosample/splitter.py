@@ -18,8 +18,8 @@ _RECORD_OF_SET = {"BioSampleSet": SAMPLE, "PackageSet": "Package", "RecordSet": 
 _SET_OF_RECORD = {SAMPLE: "BioSampleSet", "DocumentSummary": "RecordSet"}
 
 # A DOCTYPE is matched only to be left out, so the parser never learns of an entity.
-PROLOG = rb"""(?:\s++|\xef\xbb\xbf|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*)?>)*+"""
-_ROOT = re.compile(PROLOG + rb"(?=<([\w:.-]+))", re.S)
+_PROLOG = rb"""(?:\s++|\xef\xbb\xbf|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*)?>)*+"""
+_ROOT = re.compile(_PROLOG + rb"(?=<([\w:.-]+))", re.S)
 _ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 _OPAQUE = rb"<!--.*?(?:-->|\Z)|<!\[CDATA\[.*?(?:\]\]>|\Z)|<\?.*?(?:\?>|\Z)"  # where an end tag is mere text
 _START_TAG = re.compile(rb"<[^>]*>")

@@ -74,7 +74,11 @@ def connect(dsn: str) -> Iterator[psycopg.Connection]:
     """An autocommit connection. A refusal, a lost server or a full disk ends the block with a short message."""
     try:
         with psycopg.connect(
-            dsn, autocommit=True, client_encoding="UTF8", fallback_application_name="seqmill"
+            dsn,
+            autocommit=True,
+            client_encoding="UTF8",
+            fallback_application_name="seqmill",
+            keepalives_idle=60,  # firewalls drop a connection that is silent while a large index is built
         ) as connection:
             yield connection
     except _NOT_OUR_FAULT as error:

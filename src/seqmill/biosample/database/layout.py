@@ -22,9 +22,9 @@ from seqmill.biosample.tables import (
 )
 
 ATTRIBUTES, NAMES, VALUES, CELLS, TEXTS, STEPS = "attributes", "names", "values", "wide", "sample_texts", "steps"
+STORED_AS = {LONG: ATTRIBUTES, WIDE: CELLS}  # row for row
 NAME_COLUMNS = ["attribute_name", "harmonized_name", "display_name", "unit"]
 SEARCH = "search_biosamples"
-MOST_WIDE_COLUMNS = 1600 - len(SCHEMAS[METADATA])
 
 PLAIN = [table for table in SCHEMAS if table != LONG]
 VIEWS = [*SCHEMAS, WIDE, PLUS, LONG_WITH_ACCESSIONS, TEXTS]
@@ -60,6 +60,7 @@ class Index:
     name: str
     definition: str
     unique: bool = False
+    for_long_keys: str = ""  # slower to build, but a B-tree's key holds only 2.7 kB
 
     @property
     def weight(self) -> int:
@@ -84,7 +85,7 @@ INDEXES = [
     *_on(VALUES, "value_id", unique=True),
     *_on(CELLS, "raw_id", unique=True),
     *_on(METADATA, "raw_id", "accession", "prefixed_id", "primary_id", unique=True),
-    *_on(METADATA, "bp_id"),
+    Index(METADATA, "bp_id_idx", "(bp_id)", for_long_keys="USING spgist (bp_id)"),  # a sample in hundreds of projects
     *_on(SAMPLES.main, "raw_id", "accession", unique=True),
     *_on("bioprojects", "bioproject_id", "accession", unique=True),
     *_on("sample_links", "bioproject_id"),

@@ -20,10 +20,10 @@ from seqmill.biosample.database import rows, update
 from seqmill.biosample.database.catalog import Catalog
 from seqmill.biosample.database.layout import (
     ATTRIBUTES,
-    CELLS,
     INDEXES,
     NAMES,
     STEPS,
+    STORED_AS,
     TABLES,
     Generation,
     Index,
@@ -34,13 +34,20 @@ from seqmill.biosample.dataset import Dataset, Part, part_file
 from seqmill.biosample.progress import Progress
 from seqmill.biosample.tables import KINDS, LONG, METADATA, NOTES, SCHEMAS, WIDE, Kind
 from seqmill.biosample.workers import in_threads
-from seqmill.errors import SeqmillError
+from seqmill.errors import InputError, SeqmillError
 
 Step = Callable[[psycopg.Connection], float]  # gives how much of the stage it has done
 
 _MOST_CONNECTIONS = 8
 _LOAD_LOCK, _WORKER_LOCK = 0x5E9_0001, 0x5E9_0002  # advisory, each with the schema's hash
 _CARRY = "carry over"
+# A server's time limits are meant for queries, and a load takes hours. Not every version has them all.
+_NO_TIME_LIMITS = """
+SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN (
+    'statement_timeout', 'lock_timeout', 'transaction_timeout', 'idle_session_timeout',
+    'idle_in_transaction_session_timeout'
+)
+"""
 
 
 def check(dsn: str, schema: str | None = None) -> None:
@@ -52,6 +59,7 @@ def check(dsn: str, schema: str | None = None) -> None:
 def load(tables: Dataset, dsn: str, *, schema: str | None, replace: bool, threads: int) -> dict[str, Any]:
     """Load `tables`, and return their manifest with the database's counts added."""
     with postgres.connect(dsn) as connection, ExitStack() as stack:
+        connection.execute(_NO_TIME_LIMITS)
         catalog = Catalog(connection, schema)
         _take_turn(catalog)
         catalog.check()
@@ -65,7 +73,10 @@ def load(tables: Dataset, dsn: str, *, schema: str | None, replace: bool, thread
         try:
             build.copy()
             manifest = build.reconciled(build.index())
-        except (errors.UniqueViolation, errors.ProgramLimitExceeded) as error:  # a rerun would meet it again
+        except InputError:  # a rerun would meet these again
+            catalog.give_up(new)
+            raise
+        except (errors.UniqueViolation, errors.ProgramLimitExceeded) as error:
             catalog.give_up(new)
             cause = ": ".join(filter(None, [error.diag.message_primary, error.diag.message_detail]))
             raise SeqmillError(f"PostgreSQL refused the records, and the database is unchanged: {cause}") from None
@@ -87,10 +98,9 @@ def _take_turn(catalog: Catalog) -> None:
 @contextmanager
 def _worker(dsn: str, schema: str) -> Iterator[psycopg.Connection]:
     with postgres.connect(dsn) as connection:
+        connection.execute(_NO_TIME_LIMITS)
         connection.execute("SELECT pg_advisory_lock_shared(%s, hashtext(%s))", [_WORKER_LOCK, schema])
-        connection.execute(
-            "SET synchronous_commit = off; SET statement_timeout = 0; SET maintenance_work_mem = '256MB'"
-        )
+        connection.execute("SET synchronous_commit = off; SET maintenance_work_mem = '256MB'")
         connection.execute("SET max_parallel_maintenance_workers = 0; SET max_parallel_workers_per_gather = 0")
         with suppress(errors.UndefinedObject, errors.InvalidParameterValue):  # from PostgreSQL 14, on most systems
             connection.execute("SET client_connection_check_interval = '1s'")  # give up soon after we are killed
@@ -138,7 +148,13 @@ class _Build:
         def create(index: Index, connection: psycopg.Connection) -> float:
             name = quoted(self._new.name(f"{index.table}_{index.name}"))
             kind = "UNIQUE INDEX" if index.unique else "INDEX"
-            connection.execute(f"CREATE {kind} IF NOT EXISTS {name} ON {self._new[index.table]} {index.definition}")
+            statement = f"CREATE {kind} IF NOT EXISTS {name} ON {self._new[index.table]}"
+            try:
+                connection.execute(f"{statement} {index.definition}")
+            except errors.ProgramLimitExceeded:
+                if not index.for_long_keys:
+                    raise
+                connection.execute(f"{statement} {index.for_long_keys}")
             return cost(index)
 
         def analyze(table: str, connection: psycopg.Connection) -> float:
@@ -161,8 +177,9 @@ class _Build:
             outdated.update(each)
         manifest = copy.deepcopy(self._tables.manifest)
         for table in (*SCHEMAS, WIDE):
-            counts, found = manifest["counts"][table], stored[{LONG: ATTRIBUTES, WIDE: CELLS}.get(table, table)]
-            if found != (due := counts["parquet"] - outdated[table] + carried.get(table, 0)):
+            counts, found = manifest["counts"].setdefault(table, {}), stored[STORED_AS.get(table, table)]
+            given = manifest["counts"][METADATA if table == WIDE else table]["parquet"]
+            if found != (due := given - outdated[table] + carried.get(table, 0)):
                 self._catalog.give_up(self._new)
                 raise SeqmillError(f"{table} got {found:,} rows where {due:,} are due; the database is unchanged")
             counts |= {"postgresql": found, "older_than_database": outdated[table]}
@@ -192,6 +209,8 @@ class _Build:
                 outdated[table] = len(each) - len(tables[table])
             outdated[WIDE] = outdated.get(METADATA, 0)
         tables = {table: each for table, each in tables.items() if len(each)}
+        if LONG in tables:
+            rows.check_searchable(connection, tables[LONG])
         for table, each in rows.stored(tables, self._name_ids, rows.first_value_id(self._new.number, number)).items():
             rows.copy(connection, self._new[table], each)
         return outdated

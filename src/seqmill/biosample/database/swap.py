@@ -9,9 +9,8 @@ import psycopg
 from psycopg import errors
 
 from seqmill.biosample.database.catalog import Catalog
-from seqmill.biosample.database.layout import MOST_WIDE_COLUMNS, Generation, quoted, search_function
+from seqmill.biosample.database.layout import Generation, quoted, search_function
 from seqmill.biosample.tables import METADATA, PLUS, SCHEMAS, WIDE
-from seqmill.errors import SeqmillError
 
 # Whether dropping the view would lose more than its grants: an option, owner, column grant, comment or rule.
 _IS_CUSTOMISED = """
@@ -58,8 +57,6 @@ def _replace_wide(catalog: Catalog, new: Generation, view: str, columns: list[st
         grants = connection.execute(_GRANTS, [name]).fetchall()
         if catalog.value(_IS_CUSTOMISED, name) or not _dropped(connection, name):
             columns, grants = list(dict.fromkeys(before + columns)), None
-    if len(columns) > MOST_WIDE_COLUMNS:
-        raise SeqmillError(f"there are {len(columns):,} harmonized names, and a view holds {MOST_WIDE_COLUMNS:,}")
     connection.execute(f"CREATE OR REPLACE VIEW {name} AS {new.views(columns)[view]}")
     if grants is not None:
         for _, role, _ in connection.execute(_GRANTS, [name]).fetchall():  # default privileges, perhaps once revoked

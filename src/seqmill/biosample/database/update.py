@@ -3,9 +3,9 @@
 import psycopg
 import pyarrow as pa
 
-from seqmill.biosample.database.layout import ATTRIBUTES, CELLS, TEXTS, VALUES, Generation
+from seqmill.biosample.database.layout import ATTRIBUTES, STORED_AS, TEXTS, VALUES, Generation
 from seqmill.biosample.database.rows import first_value_id
-from seqmill.biosample.tables import KINDS, LONG, SAMPLES, WIDE, Kind
+from seqmill.biosample.tables import KINDS, SAMPLES, WIDE, Kind
 
 
 def outdated(connection: psycopg.Connection, kind: Kind, records: pa.Table, live: Generation) -> pa.Array:
@@ -32,7 +32,7 @@ def carry_over(connection: psycopg.Connection, live: Generation, new: Generation
         execute("ANALYZE kept")
         is_kept = f"{kind.key} IN (SELECT {kind.key} FROM kept)"
         for table in [*kind.tables, WIDE] if kind is SAMPLES else kind.tables:
-            stored = {LONG: ATTRIBUTES, WIDE: CELLS}.get(table, table)
+            stored = STORED_AS.get(table, table)
             carried[table] = execute(f"INSERT INTO {new[stored]} SELECT * FROM {live[stored]} WHERE {is_kept}").rowcount
         if kind is SAMPLES:
             execute(f"ANALYZE {new[ATTRIBUTES]}")
