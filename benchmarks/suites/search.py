@@ -42,6 +42,13 @@ def cases(folder: Path) -> Iterator[Case]:
         prepare=AFRESH,
     )
     yield Case(
+        "hmmscan, 2,000 proteins, 2,000 pressed models",
+        f"{SEARCH} -i some_proteins.faa -o ours.domtblout -c 'hmmscan models_2000/library'",
+        "pyhmmer.hmmscan",
+        (f"{PYHMMER} models_2000/library some_proteins.faa",),
+        prepare=AFRESH,
+    )
+    yield Case(
         "hmmscan, 500 proteins, 20,000 pressed models",
         f"{SEARCH} -i queries.faa -o ours.domtblout -c 'hmmscan pfam_sized/library'",
         "pyhmmer.hmmscan",
@@ -106,8 +113,11 @@ def make_inputs(folder: Path) -> None:
         fasta.write([*fasta.read(folder / "queries.faa"), *more], folder / "more_queries.faa")
     if not (folder / "proteins_db").exists():
         shell("makeblastdb -in proteins.faa -dbtype prot -out proteins_db/proteins > /dev/null", folder)
-    if not (folder / "pfam_sized").exists():
-        press_repeated(folder / "pfam.hmm", folder / "pfam_sized", 20_000)
+    if not (folder / "some_proteins.faa").exists():
+        fasta.write(islice(fasta.read(folder / "proteins.faa"), 0, None, 10), folder / "some_proteins.faa")
+    for name, count in (("models_2000", 2000), ("pfam_sized", 20_000)):
+        if not (folder / name).exists():
+            press_repeated(folder / "pfam.hmm", folder / name, count)
 
 
 def make_models(path: Path, rng: random.Random) -> None:
@@ -146,7 +156,7 @@ def make_proteins(folder: Path, rng: random.Random) -> None:
 
 
 def press_repeated(source: Path, folder: Path, count: int) -> None:
-    """A pressed library of Pfam's size: the same models again and again, under new names."""
+    """A large pressed library: the same models again and again, under new names."""
     with HMMFile(source) as file:
         models = list(file)
 

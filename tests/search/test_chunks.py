@@ -27,6 +27,8 @@ any_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture
         CLEAN.replace(b"\n", b"\r\n"),
         CLEAN.replace(b"\n", b"\r"),
         b"\xef\xbb\xbf" + CLEAN,
+        CLEAN.replace(b">b", b"\xef\xbb\xbf>b").replace(b">c", b"  >c"),
+        CLEAN.replace(b"ACGT\n", b"; a > comment\nACGT\n").replace(b">c", b"# another\n>c"),
         gzip.compress(CLEAN[:9]) + gzip.compress(CLEAN[9:]),
     ],
 )
@@ -44,7 +46,12 @@ def test_records_may_straddle_blocks(block, monkeypatch):
 
 @pytest.mark.parametrize(
     ("saved", "message"),
-    [(b"\n@read\nACGT\n+\nIIII\n", "line 2: this is not FASTA"), (gzip.compress(CLEAN)[:-12], "cannot be unpacked")],
+    [
+        (b"\n@read\nACGT\n+\nIIII\n", "line 2: this is not FASTA"),
+        (gzip.compress(CLEAN)[:-12], "cannot be unpacked"),
+        (CLEAN.rstrip() + CLEAN, "record c: its sequence holds a '>'"),
+        (CLEAN.decode().encode("utf-16-le"), "UTF-16"),
+    ],
 )
 def test_refuses_other_files(saved, message):
     Path("a.fa").write_bytes(saved)

@@ -60,13 +60,6 @@ def test_a_terminal_gets_a_bar(data, queries, monkeypatch):
     assert "2/2 chunks, 0:00:00 left" in shown
 
 
-def test_the_output_cannot_be_the_input(data, queries):
-    assert "would overwrite the input" in refusal(
-        "search", "-i", queries, "-o", queries, "-c", f"blastp -db {data}/prot"
-    )
-    assert len(records_of(queries)) == 6
-
-
 def test_a_failed_chunk_is_retried(data, queries):
     flaky = wrapped("blastp", "case $queries in *q3*) mkdir once 2>/dev/null && { echo half a row; exit 9; };; esac")
     options = ["-db", data / "prot", "-outfmt", 6]

@@ -22,12 +22,12 @@ LAYOUTS = {
     18: Layout(),
 }
 
-_ITERATION = re.compile(rb"(<Iteration_iter-num>)(\d+)")
-_QUERY_ID = re.compile(rb'(<Iteration_query-ID>Query_|<query-id>Query_|  "query_id": "Query_)(\d+)')
+_ITERATION = re.compile(rb"(<Iteration_iter-num>)(\d{1,18})")
+_QUERY_ID = re.compile(rb'(<Iteration_query-ID>Query_|<query-id>Query_|  "query_id": "Query_)(\d{1,18})')
 _MESSAGE = re.compile(rb'(?:<Iteration_message>|<message>|  "message": ").*')
-_IN_MESSAGE = re.compile(rb'((?:[>"]|  |data )Query_)(\d+)')
-_SAM_QUERY = re.compile(rb"(^@SQ\tSN:Query_|^[^@\t\n]+\t\d+\tQuery_)(\d+)(?=\t)", re.MULTILINE)
-_SAM_QUERY_AS_READ = re.compile(rb"(^Query_)(\d+)(?=\t)", re.MULTILINE)
+_IN_MESSAGE = re.compile(rb'((?:[>"]|  |data )Query_)(\d{1,18})')
+_SAM_QUERY = re.compile(rb"(^@SQ\tSN:Query_|^[^@\t\n]+\t\d+\tQuery_)(\d{1,18})(?=\t)", re.MULTILINE)
+_SAM_QUERY_AS_READ = re.compile(rb"(^Query_)(\d{1,18})(?=\t)", re.MULTILINE)
 _STAND_IN = re.compile(rb"# Query: Query_\d+ seqmill:nameless$", re.MULTILINE)
 
 

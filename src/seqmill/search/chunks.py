@@ -112,8 +112,8 @@ def cut(source: StrPath, store: Store, sizing: Sizing, admit: Admit, entries: in
         digest = hashlib.sha256(text).hexdigest()[:20]
         path = store.queries(digest)
         if not path.exists() or path.read_bytes() != text:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(text)
+            with whole(path) as new:
+                new.write_bytes(text)
         residues = sum(query.residues for query in queries)
         chunks.append(Chunk(digest, before, len(queries), residues, residues * sizing.seconds_per_residue))
         before += len(queries)

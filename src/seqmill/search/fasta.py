@@ -1,7 +1,7 @@
-"""FASTA records as text, a block at a time. They reach the search programs as written, but for their line ends."""
+"""FASTA records as text, a block at a time. They reach the programs as written, but for line ends and comments."""
 
+import re
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TextIO
 
@@ -60,8 +60,13 @@ def read(path: StrPath) -> Iterator[Record]:
             if _find_first_record(text, shown(path)):
                 for entry in _entries(text):
                     title, _, lines = entry.partition("\n")
-                    yield Record(title, lines.rstrip())
-    except (EOFError, OSError, zlib.error) as error:
+                    if ">" in lines or ";" in lines or "#" in lines or "\0" in entry:
+                        yield from _tidied(entry, shown(path))
+                    else:
+                        yield Record(title, lines.rstrip())
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each decompressor has errors of its own
         raise InputError(shown(path), getattr(error, "strerror", None) or f"cannot be unpacked: {error}") from error
 
 
@@ -84,13 +89,25 @@ def _find_first_record(text: TextIO, path: StrPath) -> bool:
 
 
 def _entries(text: TextIO) -> Iterator[str]:
-    unfinished: list[str] = []
+    unfinished, line_end = list[str](), ""
     while block := text.read(_BLOCK):
-        while block.endswith("\n") and (following := text.read(1)):  # never part "\n" from a ">"
-            block += following
-        first, *others = block.split("\n>")
+        first, *others = (line_end + block).removesuffix("\n").split("\n>")
+        line_end = "\n" if block.endswith("\n") else ""  # held back, as a ">" may follow
         unfinished.append(first)
         for entry in others:
             yield "".join(unfinished)
             unfinished = [entry]
     yield "".join(unfinished)
+
+
+def _tidied(entry: str, path: StrPath) -> Iterator[Record]:
+    """BLAST takes a header that is indented, or behind a joined file's BOM, for residues, and so fuses two records."""
+    for each in re.split(r"\n[ \t\ufeff]*>", re.sub(r"\n[ \t]*[#;].*", "", entry)):
+        title, _, lines = each.partition("\n")
+        record = Record(title, lines.rstrip())
+        if "\0" in each:
+            raise InputError(path, "it holds zero bytes: the file is damaged, or was saved as UTF-16")
+        if ">" in lines:
+            cause = "its sequence holds a '>', as when a file with no last line end is joined to another"
+            raise InputError(path, cause, f"record {printable(record.name)}")
+        yield record

@@ -58,7 +58,10 @@ def write_alignments(
     inputs = {group: [sequences[name] for name in names] for group, names in members.items()}
     with closing(_aligned(inputs, options, Path(cache), jobs)) as alignments:
         rows = ((group, *row) for group, aligned in alignments for row in zip(members[group], aligned, strict=True))
-        tables.write(tables.batches_of(rows, tables.ALIGNMENTS, 5000), path)
+        try:
+            tables.write(tables.batches_of(rows, tables.ALIGNMENTS, 5000), path)
+        except sqlite3.DatabaseError as error:
+            raise InputError(cache, f"{error}; this cache of alignments may be deleted") from None
 
 
 def _aligned(

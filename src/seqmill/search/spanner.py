@@ -1,7 +1,7 @@
 """One whole search on this machine, resumable: what `seqmill search` does."""
 
-import fcntl
 import itertools
+import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from seqmill.errors import InputError
-from seqmill.files import StrPath, whole
+from seqmill.files import StrPath, lock, whole
 from seqmill.machine import cores
 from seqmill.search import run
 from seqmill.search.chunks import Store
@@ -43,7 +43,9 @@ def search(
     words = split(command) if isinstance(command, str) else list(command)
     program = run.program_for(words, indexes, hmm_format, installed)
     workers = max(1, cores() // max(1, program.own_threads)) if jobs is None else parse_jobs(jobs)
-    inputs = [*program.files, *([] if source == STANDARD_STREAM else [source])]
+    inputs = [*program.files, source]
+    if job_log and os.path.realpath(job_log) in map(os.path.realpath, [*inputs, output]):
+        raise InputError(job_log, "the job log would be appended to an input or the output")
     with ExitStack() as stack:
         store = stack.enter_context(_work_folder(Path(work), digest(words, str(source), str(output)), keep))
         targets = [(program.output, output), *program.other_outputs.items()]
@@ -87,30 +89,28 @@ def _work_folder(parent: Path, name: str, keep: bool) -> Iterator[Store]:
             raise InputError(
                 parent, f"chunks cannot be kept here ({error.strerror}); name a folder with --work"
             ) from None
-        with (folder / "lock").open("w") as lock:
+        with (folder / "lock").open("w") as held:
             try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock(held.fileno())
             except BlockingIOError:
                 continue
-            except OSError:  # some cluster file systems are mounted without locks
-                pass
             try:
                 yield Store(folder)
             except BaseException:
                 if (folder / "results").exists():
                     log.info(f"Finished chunks are kept in {folder}; the same command resumes")
                 elif not keep:
-                    _remove(folder, lock)
+                    _remove(folder, held)
                 raise
             if keep:
                 log.info(f"Chunks, their results and the job log are kept in {folder}")
             else:
-                _remove(folder, lock)
+                _remove(folder, held)
             return
 
 
-def _remove(folder: Path, lock: IO[str]) -> None:
+def _remove(folder: Path, held: IO[str]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    lock.close()
+    held.close()
     with suppress(OSError):  # on NFS, an open file keeps its folder
         folder.rmdir()

@@ -1,10 +1,9 @@
 """The typed tables of a project's queries, hits and domains. docs/search.md describes each column."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 
 from seqmill.errors import InputError
 from seqmill.files import StrPath, whole
+from seqmill.formats import duck
 from seqmill.search import fasta
 from seqmill.search.merge import blocks
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 Table: TypeAlias = pa.Table | StrPath  # in memory, or a Parquet file
+Columns = dict[str, pa.Array]
 
 _TYPES = {"text": pa.string(), "int": pa.int32(), "long": pa.int64(), "real": pa.float64(), "bool": pa.bool_()}
 _ROW_GROUP = 20_000  # small enough to fetch one query's rows quickly
@@ -79,7 +80,7 @@ def write_queries(source: StrPath, path: StrPath) -> None:
     """The FASTA as a table. Every other table names a query by its id, so ids must be there, and differ."""
     with whole(path, inputs=[source]) as new, sql(path) as database:
         _write(pa.RecordBatchReader.from_batches(QUERIES, _query_batches(source)), new)
-        database.read_parquet(str(new)).create_view("queries")
+        database.read_parquet(duck.exact_path(new)).create_view("queries")
         repeated = "select query_id, min(number), max(number) from queries group by 1 having count(*) > 1 order by 2"
         if row := database.execute(f"{repeated} limit 1").fetchone():
             raise InputError(
@@ -115,32 +116,43 @@ def batches_of(rows: Iterable[tuple], schema: pa.Schema, size: int) -> pa.Record
 
 def read_hits(results: Mapping[str, StrPath]) -> pa.RecordBatchReader:
     """The hits table, from each named search's tabular output."""
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        for search, path in results.items():
-            last_query, last_rank = None, 0
-            for lines in _lines(path):
-                columns = _columns(pc.split_pattern(lines, "\t", max_splits=len(_TABULAR) - 1), _TABULAR)
-                columns["rank"] = ranks = _ranks(columns["query_id"], last_query, last_rank)
-                last_query, last_rank = columns["query_id"][-1].as_py(), ranks[-1].as_py()
-                columns["subject_description"] = _without_id(columns["subject_description"], columns["subject_id"])
-                yield _typed(columns, search, HITS)
-
-    return pa.RecordBatchReader.from_batches(HITS, batches())
+    return _read(results, _hit_columns, HITS)
 
 
 def read_domains(results: Mapping[str, StrPath]) -> pa.RecordBatchReader:
     """The domains table, from each named search's domtblout."""
+    return _read(results, _domain_columns, DOMAINS)
 
+
+def _read(
+    results: Mapping[str, StrPath], parse: Callable[[Iterator[pa.Array]], Iterator[Columns]], schema: pa.Schema
+) -> pa.RecordBatchReader:
     def batches() -> Iterator[pa.RecordBatch]:
         for search, path in results.items():
-            for lines in _lines(path):
-                rows = lines.filter(pc.invert(pc.starts_with(lines, "#")))
-                columns = _columns(pc.ascii_split_whitespace(rows, max_splits=len(_DOMTBLOUT) - 1), _DOMTBLOUT)
-                columns |= {name: _null_for(columns[name], "-") for name in ("accession", "description")}
-                yield _typed(columns, search, DOMAINS)
+            try:
+                for columns in parse(_lines(path)):
+                    columns["search"] = pa.repeat(search, len(columns["query_id"]))
+                    yield pa.record_batch([columns[field.name].cast(field.type) for field in schema], schema=schema)
+            except pa.ArrowInvalid:
+                raise InputError(path, "a row is damaged; delete the file to have it merged again") from None
 
-    return pa.RecordBatchReader.from_batches(DOMAINS, batches())
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _hit_columns(blocks_of_lines: Iterator[pa.Array]) -> Iterator[Columns]:
+    last_query, last_rank = None, 0
+    for lines in blocks_of_lines:
+        columns = _columns(pc.split_pattern(lines, "\t", max_splits=len(_TABULAR) - 1), _TABULAR)
+        columns["rank"] = ranks = _ranks(columns["query_id"], last_query, last_rank)
+        last_query, last_rank = columns["query_id"][-1].as_py(), ranks[-1].as_py()
+        yield columns | {"subject_description": _without_id(columns["subject_description"], columns["subject_id"])}
+
+
+def _domain_columns(blocks_of_lines: Iterator[pa.Array]) -> Iterator[Columns]:
+    for lines in blocks_of_lines:
+        rows = lines.filter(pc.invert(pc.starts_with(lines, "#")))
+        columns = _columns(pc.ascii_split_whitespace(rows, max_splits=len(_DOMTBLOUT) - 1), _DOMTBLOUT)
+        yield columns | {name: _null_for(columns[name], "-") for name in ("accession", "description")}
 
 
 def _lines(path: StrPath) -> Iterator[pa.Array]:
@@ -148,13 +160,8 @@ def _lines(path: StrPath) -> Iterator[pa.Array]:
         yield pc.split_pattern(pa.array([block.decode(errors="replace").removesuffix("\n")]), "\n").flatten()
 
 
-def _columns(cells: pa.Array, names: list[str]) -> dict[str, pa.Array]:
+def _columns(cells: pa.Array, names: list[str]) -> Columns:
     return {name: pc.list_element(cells, index) for index, name in enumerate(names)}
-
-
-def _typed(columns: dict[str, pa.Array], search: str, schema: pa.Schema) -> pa.RecordBatch:
-    columns["search"] = pa.repeat(search, len(columns["query_id"]))
-    return pa.record_batch([columns[field.name].cast(field.type) for field in schema], schema=schema)
 
 
 def _ranks(queries: pa.Array, last_query: str | None, last_rank: int) -> pa.Array:
@@ -178,17 +185,12 @@ def _null_for(texts: pa.Array, *blanks: str) -> pa.Array:
 @contextmanager
 def sql(beside: StrPath | None = None, **tables: Table) -> Iterator["duckdb.DuckDBPyConnection"]:
     """DuckDB with a view for each table, in bounded memory. It spills next to the file `beside`."""
-    import duckdb
-
-    with (
-        TemporaryDirectory(prefix=".spill-", dir=Path(beside).parent if beside else None) as spill,
-        duckdb.connect(config={"memory_limit": "1GB", "threads": 2, "temp_directory": spill}) as database,
-    ):
+    with duck.bounded("1G", 2, Path(beside).parent if beside else None) as database:
         for name, table in tables.items():
             if isinstance(table, pa.Table):
                 database.register(name, table)
             else:
-                database.read_parquet(str(table)).create_view(name)
+                database.read_parquet(duck.exact_path(table)).create_view(name)
         yield database
 
 
