@@ -40,6 +40,7 @@ def test_a_value_is_taken_as_it_is_meant(name, text, meant):
     ("text", "message"),
     [
         ("Kmer: {}", "c.yaml: 'Kmer' is not a setting; did you mean 'kmers'"),
+        ("reads:\nsort: true", "'sort' belongs in a section: indent it under reads"),
         ("cluster: {zzz: 1}", "c.yaml, cluster: 'zzz' is not a setting; there are queue, account"),
         ("cluster: {place: {depth: nowhere}}", "cluster.place.depth: 'nowhere' is not one of"),
         ("spark: {conf: {spark.hadoop.fs.s3a.secret.key: x}}", "spark.conf: .* is not allowed. A secret would reach"),

@@ -37,10 +37,13 @@ COMMANDS = {
     "to BAM": "preprocess liver.bam OUT.bam --sort",
     "to FASTQ": "convert liver.bam OUT_{1,2}.fastq",
     "k-mers": "kmers soil.fastq.gz OUT.parquet --canonical --histogram OUT.tsv",
+    "CRAM": "convert liver.cram OUT.parquet --reference reference.fa",
     "flagstat": "flagstat liver.bam",
     "depth": "depth liver.bam",
     "pileup": "pileup liver.bam --reference reference.fa",
     "tags": "tags liver.bam",
+    "contigs": "contigs liver.bam",
+    "view": "view liver.bam --where mappingQuality>0",
     "compare": "compare liver.bam liver.bam",
     "plugin": "plugin names.py liver.bam",
     "variants": "convert cohort.vcf OUT.parquet --where start>2000",
@@ -70,6 +73,7 @@ def outcome(command, engine, folder, capfdbinary):
 def test_results_equal_the_local_engines(inputs, tmp_path, monkeypatch, capfdbinary, name):
     monkeypatch.chdir(inputs)
     (inputs / "names.py").write_text(PLUGIN)
+    run("samtools", "view", "-T", "reference.fa", "-o", "liver.cram", "liver.bam")
     local, spark = (outcome(COMMANDS[name], engine, tmp_path / engine, capfdbinary) for engine in ("local", "spark"))
     assert any(local)
     assert spark == local

@@ -36,7 +36,7 @@ properties:
         type: object
         propertyNames:
           description: A secret would reach the logs and the process list; put it in Spark's spark-defaults.conf.
-          pattern: (?i)^(?!.*((secret|password|token|[._]key)$|\.account\.key\.))
+          pattern: (?i)^(?!.*((secret|password|token|credentials?|[._]key)$|\.account\.key\.))
         additionalProperties:
           type: [string, number, boolean]
         default: {}

@@ -1,8 +1,12 @@
 """The script's side of a rule: the files, settings and resources that `rules.script` handed over."""
 
 import json
+import os
 import resource
+import signal
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -50,7 +54,8 @@ class Job:
 def current_job() -> Iterator[Job]:
     """Wrap a rule's script, so that bad input ends it with a short message."""
     with reported():
-        threads, megabytes, settings = sys.argv[1:]
+        snakemake, threads, megabytes, settings = sys.argv[1:]
+        threading.Thread(target=_end_with, args=[int(snakemake)], daemon=True).start()
         given = json.load(sys.stdin)
         yield Job(
             input=SimpleNamespace(**given["input"]),
@@ -67,6 +72,13 @@ def _peak_memory() -> int:
     """Of the job's largest process. Snakemake only samples, and after 15 s only twice a minute."""
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return peak if sys.platform == "darwin" else peak * 1024
+
+
+def _end_with(parent: int) -> None:
+    """A job that outlived a killed Snakemake could put its result in the place of the next run's."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _spelled(value: object) -> str:

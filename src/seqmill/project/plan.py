@@ -33,6 +33,8 @@ def refusing() -> Iterator[None]:
         yield
     except SeqmillError as error:
         sys.exit(f"seqmill: {error}")
+    except PermissionError as error:
+        sys.exit(f"seqmill: {error.filename}: {error.strerror}")
 
 
 class Plan:

@@ -12,7 +12,9 @@ from typing import Any
 from seqmill.project import BUNDLE
 
 # The files go in on standard input, because a gathering job's list can be longer than an argument may be.
-RUN_SCRIPT = "{params.script} {threads} {resources.mem_mb} {params.settings:q} <<< {params.files:q} > {log:q} 2>&1"
+RUN_SCRIPT = (
+    "exec {params.script} $PPID {threads} {resources.mem_mb} {params.settings:q} <<< {params.files:q} > {log:q} 2>&1"
+)
 
 _SPARE_TIME = 4  # a scheduler's time limit, as a multiple of the estimate
 _LEAST_MINUTES = 15

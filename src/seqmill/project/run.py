@@ -24,6 +24,9 @@ def snakemake_command(project: Path, profiles: Sequence[str] = (), arguments: Se
         raise InputError(
             project, f"is not a project, since it has no {CONFIG}: name one with -d, or see `seqmill init`"
         )
+    for folder in (project, project / ".snakemake", project / "logs", project / "results"):
+        if folder.exists() and not os.access(folder, os.W_OK):
+            raise InputError(folder, "you may not write here, as a run must")
     for option, own in _SNAKEMAKES_WORDS.items():
         if any(word.partition("=")[0] == option for word in arguments):
             raise SeqmillError(f"a run has no {option}; give {own}")

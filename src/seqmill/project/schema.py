@@ -14,7 +14,7 @@ from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 
 from seqmill.errors import InputError
-from seqmill.project import BUNDLE
+from seqmill.project import BRANCHES, BUNDLE
 
 
 @cache
@@ -63,6 +63,9 @@ def _explained(error: ValidationError) -> str:
     instance: Any = error.instance
     if error.validator == "additionalProperties" and (known := list(schema.get("properties", ()))):
         unknown = next(str(key) for key in instance if key not in known)
+        sections = [name for name in BRANCHES if name in known and unknown in load(name)["properties"]]
+        if sections:
+            return f"{unknown!r} belongs in a section: indent it under {' or '.join(sections)}"
         if close := difflib.get_close_matches(unknown.lower(), known, n=1):
             return f"{unknown!r} is not a setting; did you mean {close[0]!r}?"
         return f"{unknown!r} is not a setting; there are {', '.join(known)}"

@@ -25,7 +25,7 @@ JAVA_FIX = (
     f"Spark needs Java {LEAST_JAVA} or later: `apt-get install default-jre-headless`, `brew install openjdk@17` "
     "or `conda install -c conda-forge openjdk=17`, or set JAVA_HOME"
 )
-SECRET = re.compile(r"(?i)secret|password|token|[._]key")
+SECRET = re.compile(r"(?i)secret|password|token|credential|[._]key")
 DEFAULTS = {"spark.shuffle.file.buffer": "256k", "spark.buffer.size": str(2**20)}
 # Within one machine, compressing and checking what is shuffled cost more than they save.
 ON_ONE_MACHINE = dict.fromkeys(
