@@ -58,12 +58,22 @@ def test_bed(stored):
         "Chromosome\tStart\tEnd\tName\nchr1\t0\t10\ta\nchr2\t5\t9\n",
         "chrom,chromStart,chromEnd,name\nchr1,0,10,a\nchr2,5,9,\n",
         '"chr1";0;10;"a"\n"chr2";5;9;\n',
+        '"chr1"\t0.0\t10.0\t"a"\n"chr2"\t5.0\t9.0\n',
+        "Targets of panel 7\t\t\nDraft\n\nchrom\tstart\tend\nchr1\t0\t10\ta\nchr2\t5\t9\n",
     ],
 )
 def test_intervals_as_people_save_them(tmp_path, text):
     (tmp_path / "a.bed.gz").write_bytes(gzip.compress(text.encode()))
     rows = [tuple(row.values()) for row in read_intervals(tmp_path / "a.bed.gz").to_pylist()]
     assert rows == [("chr1", 0, 10, "a"), ("chr2", 5, 9, None)]
+
+
+def test_numbers_as_spreadsheets_write_them(stored):
+    rows = stored("a.bed", 'chr1\t1,500\t2,500,000\t"a"\t0,125\t"-"\nchr1\t1\t2\tb\t1,000\t+\n')
+    assert [(*row[1:4], row[7], row[8], row[11]) for row in rows] == [
+        (1500, 2_500_000, "a", 0.125, "REVERSE", []),
+        (1, 2, "b", None, "FORWARD", [("score", "1,000")]),
+    ]
 
 
 def test_intervals_from_gff3_and_from_a_dataset(tmp_path, stored):
@@ -83,6 +93,7 @@ def test_an_interval_is_not_taken_for_titles(stored):
         ("a.bed", "chr1\t1\t2\n\nchr1\t9\t2\n", "line 3: the interval ends before it starts"),
         ("a.bed", "#x\nchr1\t1\t2\nchr1\t1e+05\t200000\n", "line 3: the start is not a whole number"),
         ("a.bed", "#x\rchr1\t1\t2\ta\rchr1\t5\t6\tb\r", "line 1: a line ends in a carriage return alone"),
+        ("a.bed", "chr1\t1.000\t2.000\n", "line 1: the start is not a whole number"),
         ("a.bed", "chr1:1-2\n", "line 1: expected a contig, a start and an end"),
         ("a.gff", 'chr1\ts\tgene\t1\t2\t.\t+\t.\tgene_id "a";\n', "line 1: an attribute is not key=value"),
         ("a.gff", "#\nchr1\ts\tgene\t0\t2\t.\t+\t.\tID=a\n", "line 2: the start must be at least 1"),
@@ -92,6 +103,11 @@ def test_an_interval_is_not_taken_for_titles(stored):
 def test_a_bad_line_is_named(stored, name, text, cause):
     with pytest.raises(InputError, match=f"{name}, {cause}"):
         stored(name, text)
+
+
+def test_a_list_of_names_is_no_empty_bed(stored):
+    with pytest.raises(InputError, match="has no line with a contig, a start and an end: 'KRAS'"):
+        stored("a.bed", "KRAS\nEGFR\n")
 
 
 def test_the_command_selects_from_a_dataset(tmp_path, stored):

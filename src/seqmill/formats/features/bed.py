@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqmill.engine.arrays import is_valid, strings, wrap
+from seqmill.errors import InputError
 from seqmill.formats.features import schema
 from seqmill.formats.features.rows import Rows
 from seqmill.formats.lines import Lines, TextFile
@@ -15,6 +16,7 @@ SKIPPED = r'^"?(#|(track|browser)(\s|$))|^[\s,;]*$'
 HEADING = re.compile(
     rb"(?i)^(?!\S+?\W+\d+\W+\d)\W*[a-z][\w .]*\W+[a-z_. ]*(start|begin|from)[\w ]*\W+[a-z_. ]*(end|stop|to)"
 )
+TITLE = re.compile(rb"\D*$|(?!chr)[A-Za-z]+:? [A-Za-z]{2,} ?(?![\w ]*[\t,;]\W*\d)")  # of a sheet; it can be no interval
 NAME, SCORE, STRAND = 3, 4, 5
 LATER_COLUMNS = ["score", "strand", "thickStart", "thickEnd", "itemRgb", "blockCount", "blockSizes", "blockStarts"]
 
@@ -29,17 +31,23 @@ def interval_batches(path: str) -> Iterator[pa.RecordBatch]:
 
 def open_bed(path: str) -> tuple[TextFile, str | None]:
     """Also the separator, which the first interval shows."""
-    file = TextFile(path, lambda line: bool(re.match(SKIPPED.encode(), line.strip()) or HEADING.match(line[:200])))
+    file = TextFile(path, lambda line: _is_remark(line) or bool(TITLE.match(line)))
+    if not file.first_line and (text := next((line for line in file.header if not _is_remark(line.encode())), None)):
+        raise InputError(path, f"has no line with a contig, a start and an end: {text[:80]!r}")
     first = file.first_line.decode(errors="replace")
     return file, next(
         (mark for mark in "\t,;" if re.match(rf'\s*[^\s{mark}]+ *{mark} *"?\d[^{mark}]*{mark}', first)), None
     )
 
 
+def _is_remark(line: bytes) -> bool:
+    return bool(re.match(SKIPPED.encode(), line.strip()) or HEADING.match(line[:200]))
+
+
 def features(lines: Lines, separator: str | None) -> schema.Features:
     """Columns past the strand become attributes, as do a fifth and sixth that are no score and strand."""
     rows, (contigs, starts, ends) = _intervals(lines, separator)
-    score, strand = schema.scores(rows.texts(SCORE)), schema.strands(rows.cells(STRAND))
+    score, strand = schema.scores(rows.decimals(SCORE)), schema.strands(rows.cells(STRAND))
     width = max(rows.widths.max(initial=0), STRAND + 1)
     later = pa.concat_arrays([rows.texts(column) for column in range(SCORE, width)])
     kept = is_valid(later).reshape(width - SCORE, len(rows))

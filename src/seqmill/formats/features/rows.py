@@ -7,6 +7,9 @@ import pyarrow.compute as pc
 from seqmill.engine.arrays import is_valid, numbers, strings, wrap
 from seqmill.formats.lines import Lines
 
+THOUSANDS = r"[1-9]\d{0,2}(,\d{3})+"
+SPELLED_OUT = rf"^({THOUSANDS}|\d+\.0)$"  # as a spreadsheet or pandas writes a whole number
+
 
 class Rows:
     """The lines that do not match `skipped`, cut at a separator, or at any run of blanks if that is None."""
@@ -17,10 +20,9 @@ class Rows:
         self._line_of_row = np.flatnonzero(~numbers(pc.match_substring_regex(text, skipped)))
         self._text = text.take(wrap(self._line_of_row))
         cells = pc.split_pattern(self._text, separator) if separator else pc.ascii_split_whitespace(self._text)
-        self._cells, self._offsets = (
-            pc.ascii_trim(cells.values, " " if separator in ("\t", None) else ' "'),
-            numbers(cells.offsets),
-        )
+        self._cells, self._offsets = pc.ascii_trim(cells.values, " "), numbers(cells.offsets)
+        if b'"' in lines.data:  # as R and spreadsheets write text
+            self._cells = pc.replace_substring_regex(self._cells, '^"(.*)"$', r"\1")
         self.widths = np.diff(self._offsets)
 
     def __len__(self) -> int:
@@ -41,14 +43,25 @@ class Rows:
         return cells.take(wrap(np.arange(len(self)), ~numbers(pc.is_in(cells, strings(["", "."])))))
 
     def positions(self, column: int, name: str) -> np.ndarray:
-        cells = pc.ascii_trim(self.texts(column), '"')
+        cells = self.texts(column)
+        if not numbers(pc.ascii_is_decimal(cells)).all():
+            is_spelled = pc.match_substring_regex(cells, SPELLED_OUT)
+            cells = pc.if_else(is_spelled, pc.replace_substring_regex(cells, r",|\.0$", ""), cells)
         self.require(
             numbers(pc.ascii_is_decimal(cells)) & (numbers(pc.binary_length(cells)) <= 18),
             f"the {name} is not a whole number",
         )
         return numbers(cells.cast(pa.int64()))
 
+    def decimals(self, column: int) -> pa.Array:
+        """Still as text, with a decimal comma made a point."""
+        cells = self.texts(column)
+        if not pc.match_substring(cells, ",").true_count:
+            return cells
+        is_grouped = pc.match_substring_regex(cells, f"^{THOUSANDS}$")
+        return pc.if_else(is_grouped, cells, pc.replace_substring(cells, ",", "."))
+
     def names(self, column: int, name: str) -> pa.Array:
-        cells = pc.ascii_trim(self.texts(column), '"')
+        cells = self.texts(column)
         self.require(is_valid(cells), f"the {name} is missing")
         return cells
