@@ -148,6 +148,18 @@ def test_open_a_region(browser, server):
         expect(page.locator("#pileup tr").nth(1)).to_contain_text("3,001")
 
 
+def test_samples_of_other_genomes_and_a_contig_with_colons(browser, project):
+    (project / "typing.sam").write_text(
+        "@SQ\tSN:HLA-A*01:01\tLN:900\nr\t0\tHLA-A*01:01\t5\t60\t4M\t*\t0\t0\tACGT\tIIII\n"
+    )
+    seqmill("convert", project / "typing.sam", project / "results/reads/hla.parquet")
+    with serving(project, "--no-worker") as server, visiting(browser, server) as page:
+        page.goto(page.url.replace("sequences", "reads?sample=hla&sample=liver&region=chr1:1-100"))
+        expect(page.locator(".notice:visible")).to_contain_text(["other contigs than hla", "no contig chr1"])
+        expect(page.locator("input.igv-search-input")).to_have_value("HLA-A*01:01:5-900")
+        expect(page.locator(".igv-track-label:visible")).to_have_text(["hla: coverage", "hla"])
+
+
 def test_find_a_biosample(browser, server):
     with visiting(browser, server) as page:
         page.get_by_role("link", name="BioSamples").click()

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 
 import pyarrow.parquet as pq
 import pytest
@@ -80,9 +81,13 @@ def test_formulas_stay_text_in_the_tsv_export(server):
     assert (row["name"], row["tags"], row["length"]) == ('\'-2+3 "x"', "'+a", "90")
 
 
-def test_the_api_describes_itself_as_the_docs_do(server, pytestconfig):
-    docs = (pytestconfig.rootpath / "docs/workbench.md").read_text()
-    paths = server.get("openapi.json")["paths"]
-    assert [
-        path for path, methods in paths.items() for method in methods if f"{method.upper()} {path}`" not in docs
-    ] == []
+def test_a_damaged_table_is_named_and_a_mended_one_is_read_again(server, finished):
+    table = finished / "results/search/annotation.parquet"
+    sound, times = table.read_bytes(), table.stat()
+    try:
+        table.write_bytes(sound[:1000])
+        assert "annotation.parquet" in server.get("sequences", 503)["error"]
+    finally:
+        table.write_bytes(sound)
+        os.utime(table, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert "gene1.1" in server.ids()

@@ -38,7 +38,7 @@ def section(windows: Mapping[str, Path], order: Sequence[str]) -> Section | None
 
 
 def _times(depth: float) -> str:
-    return f"{depth:,.1f}x" if depth >= 1 else f"{depth:.2g}x"
+    return f"{depth:,.1f}x" if depth >= 1 else "<0.01x" if 0 < depth < 0.01 else f"{depth:.2g}x"
 
 
 def _depth(path: Path) -> Depth:

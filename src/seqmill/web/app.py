@@ -21,6 +21,7 @@ from seqmill.web.guard import Guard
 
 # Found without importing its package, which would start IPython.
 _IGV = Path(str(distribution("igv-notebook").locate_file("igv_notebook/js/igv.iife.js")))
+_UNREADABLE = (OSError, duckdb.IOException, duckdb.InvalidInputException)
 
 
 def create_app(workbench: api.Workbench, token: str, lifespan: Callable[[Any], Any]) -> Guard:
@@ -38,7 +39,7 @@ def create_app(workbench: api.Workbench, token: str, lifespan: Callable[[Any], A
     app.add_api_route("/static/igv.js", lambda: FileResponse(_IGV), include_in_schema=False)
     app.add_api_route("/static/base.css", lambda: FileResponse(report.BASE_STYLE), include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for kind in (SeqmillError, RequestValidationError, HTTPException, psycopg.OperationalError, duckdb.IOException):
+    for kind in (SeqmillError, RequestValidationError, HTTPException, psycopg.OperationalError, *_UNREADABLE):
         app.add_exception_handler(kind, lambda request, error: _refusal(request, *_explained(error)))
     app.add_exception_handler(StaleEdit, _stale_edit)
     return Guard(app, token, _refusal)
@@ -48,14 +49,14 @@ def _explained(error: Exception) -> tuple[int, str]:
     match error:
         case RequestValidationError():
             fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"][1:] or fault["loc"]))
+            place = ".".join(part for part in fault["loc"][1:] if isinstance(part, str)) or fault["loc"][0]
             return 400, f"{place}: {fault['msg'].removeprefix('Value error, ')}"
         case HTTPException():
             return error.status_code, error.detail
         case psycopg.OperationalError():
             return 503, f"PostgreSQL does not answer: {str(error).splitlines()[0]}"
-        case duckdb.IOException():
-            return 503, f"the results cannot be read now, perhaps because the workflow is writing them: {error}"
+    if isinstance(error, _UNREADABLE):
+        return 503, f"a file of the project cannot be used now, perhaps because the workflow is writing it: {error}"
     return 404 if isinstance(error, NotFound) else 409 if isinstance(error, Conflict) else 400, str(error)
 
 

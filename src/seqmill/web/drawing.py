@@ -16,7 +16,7 @@ _KINDS = ("same", "gap", "other")
 
 def colour(name: str) -> str:
     """The same for a domain wherever it is drawn."""
-    return f"oklch(0.55 0.14 {zlib.crc32(name.encode()) % 360})"  # any hue of this lightness bears white text
+    return f"oklch(0.55 0.14 {360 * zlib.crc32(name.encode()) >> 32})"  # white text reads on any hue
 
 
 def lanes(domains: list[Row]) -> list[list[Row]]:

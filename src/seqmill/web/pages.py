@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 
+from seqmill.errors import SeqmillError
 from seqmill.report.text import environment
 from seqmill.web import api, drawing, project, reads
 from seqmill.web.api import Bench, Paged
@@ -69,10 +70,20 @@ def genome(request: Request, sample: Annotated[list[str] | None, Query()] = None
     aligned = reads.aligned_samples()
     if not aligned:
         raise NotFound("the results hold no aligned reads")
-    shown = [each for each in aligned if each.name in (sample or ())] or aligned[:_FIRST_SAMPLES]
-    locus = reads.typed(shown[0].region(region)) if region.strip() else shown[0].first_locus
+    asked = [each for each in aligned if each.name in (sample or ())] or aligned
+    shown = [each for each in asked if each.header.contigs == asked[0].header.contigs]  # a view has one genome
+    notices = []
+    if not sample:
+        shown = shown[:_FIRST_SAMPLES]
+    elif len(shown) < len(asked):
+        notices.append(f"Samples with other contigs than {shown[0].name} are left out.")
+    try:
+        locus = reads.typed(shown[0].region(region)) if region.strip() else shown[0].first_locus
+    except SeqmillError as error:
+        locus = shown[0].first_locus
+        notices.append(f"The view starts where the reads do, since this cannot be shown: {error}.")
     view = {"samples": [each.name for each in shown], "locus": locus, "reference": bool(reads.reference_path())}
-    return _page(request, "reads", samples=aligned, view=view | {"project": Path.cwd().name})
+    return _page(request, "reads", samples=aligned, notices=notices, view=view | {"project": Path.cwd().name})
 
 
 @router.get("/biosamples")

@@ -69,7 +69,7 @@ class Sample:
                 for read in batch.drop_null().slice(0, 1).to_pylist():
                     contig, start = read["referenceName"], read["start"]
                 break
-        return f"{contig}:{start + 1}-{start + 2000}"
+        return typed(self.region(f"{contig}:{start + 1}-{start + 2000}"))
 
     def bam(self, region: Region | None) -> bytes:
         """The reads that overlap the region, or only the header."""

@@ -4,7 +4,7 @@ const $ = (selector, within = document) => within.querySelector(selector);
 const author = $("#author");
 
 export function complain(error) {
-  $("#problem").textContent = error.message.replace(/^./, (letter) => letter.toUpperCase());
+  $("#problem").textContent = error.message.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
   $("#problem").hidden = false;
 }
 

@@ -39,10 +39,11 @@ function tracksOf(sample) {
 }
 
 const index = api(view.samples[0], "reference.fai");
+const [contig, ...ends] = view.locus.match(/(.*):(\d+)-(\d+)/).slice(1);
 const browser = await igv.createBrowser(box, {
   reference: { id: view.project,
     ...(view.reference ? { fastaURL: api(view.samples[0], "reference.fa"), indexURL: index } : { format: "chromsizes", fastaURL: index }) },
-  locus: view.locus,
+  locus: contig.includes(":") ? [contig, ...ends].join("\t") : view.locus, // igv.js would split such a name
   tracks: view.samples.flatMap(tracksOf),
   // These would ask servers on the internet.
   loadDefaultGenomes: false, search: false, queryParametersSupported: false,
