@@ -1,6 +1,8 @@
 """Outputs that are whole or absent, and scratch folders that do not pile up, whatever happens to the process."""
 
+import errno
 import fcntl
+import glob
 import os
 import shutil
 import socket
@@ -17,6 +19,7 @@ StrPath = str | os.PathLike[str]
 
 LOCK, NEW, OLD = "lock", "new", "old"
 OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/")  # may lead to a plain file, which is the shell's to keep
+FULL_BYTES = 2**20
 
 _writing: set[Path] = set()  # by this process
 
@@ -59,16 +62,20 @@ def scratch(parent: StrPath | None = None) -> Iterator[str]:
     """A private folder for the block, by default in $TMPDIR. Making one clears away those of killed runs there."""
     parent = Path(parent or tempfile.gettempdir())
     prefix = f"seqmill-{socket.gethostname()}."  # a shared file system may keep its locks to each node
-    folder = parent / (prefix + uuid.uuid4().hex)
+    folder = parent / (prefix + (unique := uuid.uuid4().hex))
     with ExitStack() as stack:
         try:
-            for name in os.listdir(parent):  # noqa: PTH208 (there may be many)
-                if name.rpartition(".")[0] + "." == prefix:
-                    _clear_if_abandoned(parent / name)
+            for other in parent.glob(glob.escape(prefix) + "?" * len(unique)):
+                _clear_if_abandoned(other)
             stack.enter_context(_held(folder, 0o700))
         except OSError as error:
-            raise InputError(parent, f"cannot spill here: {error.strerror}; set --tmp-dir") from error
-        yield str(folder)
+            raise OSError(error.errno, f"cannot hold temporary files: {error.strerror}", str(parent)) from error
+        try:
+            yield str(folder)
+        except OSError as error:  # a failed write does not say to which file
+            if error.errno == errno.ENOSPC and shutil.disk_usage(folder).free < FULL_BYTES:
+                raise OSError(error.errno, "has no space left for temporary files", str(parent)) from error
+            raise
 
 
 def _check(path: StrPath, written: list[Path], inputs: Iterable[StrPath]) -> None:

@@ -2,10 +2,10 @@
 
 import os
 import pickle
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from seqmill.engine import Engine
 from seqmill.engine.streaming import stream
 from seqmill.errors import InputError
-from seqmill.files import StrPath, whole
+from seqmill.files import StrPath, scratch, whole
 from seqmill.formats import duck, storage
 from seqmill.formats.reads.rows import no_rows, rows_of
 from seqmill.formats.reads.source import Source, Split
@@ -50,7 +50,7 @@ def plugin_report(
     arguments, nothing = plugin.checked(arguments), no_rows(columns)
     reads = source.filtered(plugin.where).open(engine)
     results = stream(engine, f"plugin {plugin.name}", partial(_apply, plugin, columns, arguments), reads.splits())
-    with tempfile.TemporaryFile(dir=engine.settings.tmp_dir) as spool:
+    with scratch(engine.settings.tmp_dir) as folder, Path(folder, "results").open("w+b") as spool:
         schema = _spooled((table for (table,) in results), spool, plugin)
         if not schema.names:  # no read was selected; the function may still say what its columns are
             with suppress(Exception):
