@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -11,13 +10,6 @@ import psutil
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
-
-
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
 
 
 def is_listening(port):

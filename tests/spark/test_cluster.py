@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pyspark
 import pytest
 
-from tests.spark.servers import free_port, is_listening, kill, running, wait_for
+from tests.cluster.waiting import wait_until
+from tests.spark.servers import free_port, is_listening, kill, running
 from tests.support import run, seqmill
 
 BIN = Path(pyspark.__file__).parent / "bin"
@@ -36,7 +37,7 @@ def cluster(tmp_path, environment):
             return stack.enter_context(running([*command, *options], tmp_path / f"{name}.log", env=own))
 
         start("master", "master.Master", "-p", port)
-        wait_for(lambda: is_listening(port))
+        wait_until(lambda: is_listening(port))
         yield url, [start(name, "worker.Worker", "-c", 1, "-m", "1g", "-d", tmp_path / name, url) for name in "ab"]
 
 
@@ -49,7 +50,7 @@ def test_a_killed_worker_changes_nothing(inputs, tmp_path, cluster, environment)
     marker, log = tmp_path / "stalled", tmp_path / "driver.log"
     command = [sys.executable, Path(__file__).with_name("stalling.py"), marker, *job, tmp_path / "spark.parquet"]
     with running([*command, *options], log, env=environment, cwd=inputs) as driver:
-        wait_for(lambda: marker.is_symlink() or driver.poll() is not None)
+        wait_until(lambda: marker.is_symlink() or driver.poll() is not None)
         assert marker.is_symlink(), log.read_text()
         (victim,) = set(workers) & set(psutil.Process(int(marker.readlink().name)).parents())
         kill(victim)

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
-from tests.spark.servers import free_port, is_listening, running, wait_for
+from tests.cluster.waiting import wait_until
+from tests.spark.servers import free_port, is_listening, running
 from tests.support import refusal, run, seqmill
 
 
@@ -23,7 +24,7 @@ def s3(tmp_path_factory, inputs):
         for name, value in (settings | {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy"}).items():
             patch.setenv(f"AWS_{name}", value)
         with running(server, tmp_path_factory.mktemp("s3") / "log"):
-            wait_for(lambda: is_listening(port))
+            wait_until(lambda: is_listening(port))
             options = f"?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
             client, _ = fs.FileSystem.from_uri(f"s3://lab{options}&allow_bucket_creation=true")
             client.create_dir("lab")

@@ -57,6 +57,15 @@ def test_only_the_large_job_is_queued_and_a_retry_asks_for_more(project, spool):
     assert len(list(spool.glob("*.json"))) == 3
 
 
+@pytest.mark.parametrize("spool", ["pbs"], indirect=True)
+def test_jobs_on_the_submitting_host_keep_to_its_cores(project, spool):
+    configure(project, cluster={"short_seconds": 60})
+    options = ["--local-cores", 1, "--set-threads", "count_kmers=8", "--printshellcmds"]
+    said = seqmill("run", "-d", project, "--profile", "pbs", *QUICK, *options).stderr
+    assert re.findall(r"count_kmers\.py \$PPID (\d+) ", said) == ["1", "1"]
+    assert re.findall(r"^(Execute \d+|Finished)", said, re.MULTILINE) == ["Execute 1", "Finished"] * 5
+
+
 def test_ctrl_c_leaves_no_job_even_in_an_outage(project, cell, tmp_path):
     configure(project, cluster={"short_seconds": 0, "options": ["-h"], "place": {"checksums": "here"}})
     with started(project, cell, tmp_path / "log") as process:

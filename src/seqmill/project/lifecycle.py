@@ -27,7 +27,7 @@ def begin(workflow: Any, plan: Plan) -> None:
     plan.at_end(partial(slurm.cancel_leftovers, workflow))
     if workflow.modifier.is_main_snakefile():  # else names, paths and locks are the other workflow's business
         plan.check(placement.check_rule_names, plan.config["cluster"], workflow)
-        workflow.onstart(lambda log: _start(workflow.scheduler))
+        workflow.onstart(lambda log: _start(workflow))
         plan.at_end(locks.clear_after_killed_run(Path.cwd()))
         plan.at_end(partial(_end, workflow, plan, Path.cwd()))
 
@@ -43,11 +43,12 @@ def closing_message(results: list[Result], project: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _start(scheduler: Any) -> None:
+def _start(workflow: Any) -> None:
     if not any(kernel_folder().glob("seqmill.*")):  # the jobs say so too, but only in their logs
         print("seqmill: the first run compiles for this machine; later runs start at once", file=sys.stderr)
-    _drop_default_rate_limit(scheduler)
-    slurm.outlast_outages(scheduler)
+    _drop_default_rate_limit(workflow.scheduler)
+    placement.limit_cores_here(workflow)
+    slurm.outlast_outages(workflow.scheduler)
 
 
 def _drop_default_rate_limit(scheduler: Any) -> None:

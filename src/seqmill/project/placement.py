@@ -9,6 +9,8 @@ from snakemake.jobs import Job
 from seqmill.errors import InputError
 from seqmill.project import CONFIG
 
+_CORES_HERE = "cores_here"
+
 
 def add_site_resources(cluster: dict[str, Any], workflow: Any) -> None:
     """Make the config's `cluster` section every rule's resources, by our executor's names and the Slurm plugin's."""
@@ -68,3 +70,14 @@ def keep_short_jobs_here(cluster: dict[str, Any]) -> None:
         return job.attempt == 1 and is_short(job, job._params_and_resources_resetted)
 
     Job.is_local = property(is_local)
+
+
+def limit_cores_here(workflow: Any) -> None:
+    """Hold the submitting host's jobs to --local-cores, which Snakemake takes and then ignores."""
+    scheduler, cores = workflow.scheduler, workflow.resource_settings.local_cores
+    if workflow.local_exec or not cores:
+        return
+    wanted, needs = Job.threads.fget, Job.scheduler_resources.fget
+    Job.threads = property(lambda job: min(wanted(job), cores) if job.is_local else wanted(job))
+    Job.scheduler_resources = property(lambda job: needs(job) | {_CORES_HERE: job.threads * job.is_local})
+    scheduler.global_resources[_CORES_HERE] = scheduler.resources[_CORES_HERE] = cores

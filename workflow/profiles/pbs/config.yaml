@@ -7,3 +7,4 @@ local-cores: 2
 retries: 2
 latency-wait: 60
 rerun-incomplete: true
+scheduler: greedy

@@ -14,3 +14,4 @@ local-cores: 2
 retries: 2
 latency-wait: 60
 rerun-incomplete: true
+scheduler: greedy
