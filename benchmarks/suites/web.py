@@ -1,4 +1,4 @@
-"""The workbench's answers, as curl sees them, on 500,000 sequences and 20M reads. The memory shown is curl's."""
+"""The workbench's answers, as curl sees them, on 500,000 sequences and 20M reads. The memory is not the server's."""
 
 import os
 import secrets

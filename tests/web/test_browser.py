@@ -58,12 +58,19 @@ def test_find_blast_correct_rerun_and_export(browser, project):
         page.get_by_role("button", name="Save", exact=True).click()
         expect(page.locator("#history")).to_contain_text("Ana")
         server.correct("gene1.1", reviewed=True)
+        server.start(kind="search", search="known", ids=["gene1.2"])  # the rerun's hits will be later
+        server.start(kind="search", search="later", ids=["orphan4"])  # its sequence will change
+        assert server.correct("orphan4", rating=3)["best_homolog"] == "NEW4"
 
         seqmill("run", "-d", project, "--delete-all-output")
         assert server.ids() == []
         known = project / "inputs/known_proteins.fa"
         known.write_text(known.read_text().replace("Receptor kinase", "Renamed"))
+        proteins = project / "inputs/proteins.fa"
+        proteins.write_text(proteins.read_text().replace(">orphan4\n", ">orphan4\nMMM"))
         seqmill("run", "-d", project, "--forceall")
+        changed = server.get("sequence", id="orphan4")
+        assert [changed[key] for key in ("best_homolog", "hits", "rating", "sequence_changed")] == [None, [], 3, True]
         assert server.get("sequence", id="gene1.2")["name"] == "Renamed [Exemplum primum]"
         assert server.get("sequence", id="gene1.1")["name"] == "Receptor kinase [Exemplum primum]"
 
@@ -74,7 +81,7 @@ def test_find_blast_correct_rerun_and_export(browser, project):
             page.get_by_role("link", name="FASTA").click()
         (record,) = SeqIO.parse(download.value.path(), "fasta")
         assert record.description == "orphan5 Cellulase A [best_homolog=NEW5] [tags=secreted,to clone]"
-        assert record.seq == SeqIO.to_dict(SeqIO.parse(project / "inputs/proteins.fa", "fasta"))["orphan5"].seq
+        assert record.seq == SeqIO.to_dict(SeqIO.parse(proteins, "fasta"))["orphan5"].seq
 
         page.get_by_role("link", name="History").click()
         page.get_by_role("row").filter(has_text="Cellulase A").get_by_role("button", name="Undo").click()
