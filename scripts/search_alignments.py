@@ -1,5 +1,6 @@
+from seqmill.formats.no_pandas import NoPandas
 from seqmill.project.job import current_job
 from seqmill.search.mafft import write_alignments
 
-with current_job() as job:
+with current_job() as job, NoPandas():
     write_alignments(job.input.queries, job.input.groups, job.output.table, jobs=job.threads, **vars(job.params))

@@ -1,5 +1,6 @@
+from seqmill.formats.no_pandas import NoPandas
 from seqmill.project.job import current_job
 from seqmill.search.reciprocal import write_reciprocal
 
-with current_job() as job:
+with current_job() as job, NoPandas():
     write_reciprocal(job.input.hits, dict(zip(job.params.names, job.input.back, strict=True)), job.output.table)

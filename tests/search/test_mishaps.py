@@ -26,6 +26,7 @@ def lab(data, forker):  # noqa: F811
         (root := Path(name)).chmod(0o755)
         shutil.copy(data / "prot_named.fa", root / "q.fa")
         shutil.copy(data / "prot_subjects.fa", root / "db.fa")
+        shutil.copy(data / "mini.hmm", root / "db.hmm")
         patch.setenv("XDG_CACHE_HOME", str((out := root / "out") / "cache"))  # the forker starts with this
         fill(out, {})
         forker(trials.warm_up, out, SEARCH)
@@ -56,10 +57,11 @@ def test_killed_at_any_step(lab):
         assert outputs(lab) == {"hits": lab.hits}, step
 
 
-@pytest.mark.parametrize("largest_file", [10, 2000])
-def test_a_full_disk_while_indexing(lab, largest_file):
-    ending = lab.attempt(largest_file=largest_file)
-    assert ending.status == 1 and "Traceback" not in ending.message, ending
+@pytest.mark.parametrize("words", [SEARCH, [*SEARCH[:-1], "hmmscan ../db.hmm"]], ids=["blastp", "hmmscan"])
+def test_a_full_disk_while_indexing(lab, forker, words):  # noqa: F811
+    ending = forker(trials.attempt, lab.out, words, largest_file=2000)
+    assert ending.status == 1 and "could not be indexed into" in ending.message, ending
+    assert "Traceback" not in ending.message
     assert outputs(lab) == {"hits": b"old"}
     assert lab.attempt().status == 0
     assert outputs(lab) == {"hits": lab.hits}

@@ -11,6 +11,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from seqmill.errors import SeqmillError
+from seqmill.formats.no_pandas import NoPandas
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ def in_processes(tasks: Iterable[Callable[[], T]], count: int) -> Iterator[T]:
     if alone:
         yield from (task() for task in tasks)
         return
-    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _start_worker) as pool:
         try:
             yield from _results(pool, tasks, count + 1)
         except BrokenProcessPool:
@@ -57,7 +58,7 @@ def _results(pool: Executor, tasks: Iterable[Callable[[], T]], most: int) -> Ite
             future.cancel()
 
 
-def _follow_parent() -> None:
+def _start_worker() -> None:
     """Leave Ctrl-C to the parent, and end when it does, even by kill -9."""
 
     def watch() -> None:
@@ -65,5 +66,6 @@ def _follow_parent() -> None:
             parent.join()
             os._exit(1)
 
+    NoPandas().__enter__()  # for the life of the process
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

@@ -39,20 +39,22 @@ def biosample(
     command resumes.
     """
     from seqmill.biosample.pipeline import ingest
+    from seqmill.formats.no_pandas import NoPandas
 
-    summary = ingest(
-        xml,
-        out=out,
-        dsn=dsn,
-        load=load,
-        schema=schema,
-        replace=replace,
-        max_biosamples=max_biosamples,
-        envo=envo,
-        work=work,
-        threads=threads,
-        project=directory,
-    )
+    with NoPandas():
+        summary = ingest(
+            xml,
+            out=out,
+            dsn=dsn,
+            load=load,
+            schema=schema,
+            replace=replace,
+            max_biosamples=max_biosamples,
+            envo=envo,
+            work=work,
+            threads=threads,
+            project=directory,
+        )
     print(summary, file=sys.stderr)
 
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import pyhmmer
 from pyhmmer.easel import Alphabet, DigitalSequenceBlock, TextSequence
-from pyhmmer.errors import AlphabetMismatch, UnexpectedError
+from pyhmmer.errors import AlphabetMismatch, EaselError, UnexpectedError
 from pyhmmer.plan7 import HMMFile, HMMPressedFile, OptimizedProfile, Pipeline, TopHits
 from xopen import xopen
 
@@ -56,12 +56,16 @@ def press(source: Path, pressed: Path) -> None:
 
     with _reading(source):
         with xopen(source, "rb", threads=0) as stream, HMMFile(stream) as file:
-            pyhmmer.hmmpress(models(file), pressed)
+            try:
+                pyhmmer.hmmpress(models(file), pressed)
+            except EaselError as error:
+                raise OSError(f"{error.message}; is the disk full?") from None
         with xopen(source, "rb", threads=0) as stream:  # HMMER takes a model that is cut short for the end of the file
             is_text = stream.read(5) == b"HMMER"
             ending = b"".join(deque(iter(lambda: stream.read(1 << 20), b""), maxlen=2))
         if is_text and not ending.rstrip().endswith(b"//"):
             raise ValueError("its last model is cut short")
+    survey(pressed, {}, pressed)  # HMMER does not notice when its last write fails
 
 
 def survey(pressed: Path, options: Options, shown_as: Path) -> str:

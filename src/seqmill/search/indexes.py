@@ -9,8 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from seqmill.errors import InputError
 from seqmill.files import whole
 from seqmill.search.databases import digest, fingerprint
+from seqmill.search.processes import ProgramFailed
 
 _IN_USE = "in-use.lock"  # shared by the runs that use an index, however they end
 _SOURCE = "source.json"
@@ -37,10 +39,17 @@ class Indexes:
                 if not index.is_dir():
                     (home / _SOURCE).write_text(json.dumps([named, state]))
                     self._delete_outdated(named, state)
-                    with whole(index) as new:
-                        new.mkdir()
-                        build(new)
+                    self._build(source, index, build)
         return index
+
+    def _build(self, source: Path, index: Path, build: Callable[[Path], object]) -> None:
+        try:
+            with whole(index) as new:
+                new.mkdir()
+                build(new)
+        except (OSError, ProgramFailed) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(source, f"could not be indexed into {self.folder}: {cause}") from None
 
     def _hold(self, home: Path) -> None:
         while True:

@@ -54,7 +54,7 @@ def lines_of(words: Sequence[str], environment: Mapping[str, str] | None = None)
 
 def feed(words: Sequence[str], pieces: Iterable[bytes], folder: Path) -> None:
     """Run a program in `folder` with `pieces` on its standard input."""
-    with tempfile.TemporaryFile(dir=folder) as log:
+    with tempfile.TemporaryFile() as log:  # elsewhere, or a full disk would swallow its own message
         process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=log, cwd=folder)
         assert process.stdin
         try:

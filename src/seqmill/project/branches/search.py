@@ -58,10 +58,10 @@ class Searches:
         return asdict(self._all[wildcards.name])
 
     def queries_of(self, wildcards: Any) -> dict[str, str]:
-        """A split's inputs. It waits for the queries' table, which refuses repeated names."""
+        """A split's inputs."""
         search = self._all[wildcards.name]
         if search in self.forward:
-            return {"queries": self.queries, "checked": "results/search/queries.parquet"}
+            return {"queries": self.queries}
         return {"queries": f"{WORK}/{search.name}/subjects.fa", "database": search.database}
 
     def state(self, wildcards: Any) -> str:
