@@ -1,6 +1,9 @@
 import pytest
 
 from tests.report.results import Results
+from tests.web.workbench import browser
+
+__all__ = ["browser"]
 
 
 @pytest.fixture

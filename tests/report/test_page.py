@@ -5,15 +5,9 @@ from datetime import datetime
 import pytest
 from playwright.sync_api import expect
 
-from tests.web.workbench import MARKUP, chromium
+from tests.web.workbench import MARKUP
 
 HOSTILE = f"</script>{MARKUP}<a href='x'>link</a>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

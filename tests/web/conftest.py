@@ -9,9 +9,9 @@ from seqmill.project.example import biosample, reads, search
 from seqmill.search import fasta
 from tests.postgres.isolation import no_outside_database
 from tests.support import seqmill
-from tests.web.workbench import MARKUP, ODD_ID, ORPHAN, serving
+from tests.web.workbench import MARKUP, ODD_ID, ORPHAN, browser, serving
 
-__all__ = ["no_outside_database"]
+__all__ = ["browser", "no_outside_database"]
 
 
 @pytest.fixture(scope="session")

@@ -3,20 +3,11 @@
 import re
 from contextlib import contextmanager
 
-import pytest
 from Bio import SeqIO
 from playwright.sync_api import expect
 
 from tests.support import seqmill
-from tests.web.workbench import MARKUP, ODD_ID, chromium, serving, until
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
+from tests.web.workbench import MARKUP, ODD_ID, serving, until
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 import requests
 import yaml
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 MARKUP = "<img src=x id=injected><b>bold</b> & more"
 ODD_ID = "a/../b?c=<i>#%20'"
@@ -86,8 +86,9 @@ def serving(project, *options, env=None):
         yield Server(process, address)
 
 
-@contextmanager
-def chromium():
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)  # the machine may be busy
     if not (path := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
