@@ -77,7 +77,16 @@ def cases(folder: Path) -> Iterator[Case]:
             (f"{view} {name}.bcf",),
             prepare=stored,
         )
-        for form, ours, theirs in (("VCF", "vcf.gz", "vcf.gz"), ("Parquet", "parquet", "bcf")):
+        for form, extension in (("bgzipped VCF", "vcf.gz"), ("BCF", "bcf")):
+            yield Case(
+                f"Parquet to {form}, {label}",
+                f"{SEQMILL} convert {name}.parquet back.{extension}",
+                "bcftools, from BCF",
+                (f"{view} {name}.bcf -o out.{extension}",),
+                prepare=stored,
+                size_of=(f"back.{extension}", f"{name}.{extension}"),
+            )
+        for form, ours, theirs in (("VCF", "vcf.gz", "vcf.gz"), ("BCF", "bcf", "bcf"), ("Parquet", "parquet", "bcf")):
             yield Case(
                 f"allele counts from {form}, {label}",
                 f"{SEQMILL} allele-counts {name}.{ours}",

@@ -17,7 +17,7 @@ from seqmill.errors import InputError, SeqmillError
 
 StrPath = str | os.PathLike[str]
 
-LOCK, NEW, OLD = "lock", "new", "old"
+LOCK, OLD = "lock", "old"
 OPEN_FILES = ("/dev/stdout", "/dev/stderr", "/dev/fd/")  # may lead to a plain file, which is the shell's to keep
 FULL_BYTES = 2**20
 
@@ -43,7 +43,9 @@ def whole(path: StrPath, *, inputs: Iterable[StrPath] = (), companions: Iterable
     with _staging(target, path) as staging, ExitStack() as stack, _blaming(path, staging):
         _writing.update([target, *beside])
         stack.callback(_writing.difference_update, [target, *beside])
-        yield (new := staging / NEW / target.name)
+        new = staging / f"new-{uuid.uuid4().hex[:8]}" / target.name  # where no child of a killed run will write
+        new.parent.mkdir()
+        yield new
         if target.is_dir() != new.is_dir() and target.exists():
             raise InputError(path, "is a folder" if target.is_dir() else "is a file")
         if target.exists():  # what was kept from other users stays so
@@ -122,7 +124,6 @@ def _staging(target: Path, path: StrPath) -> Iterator[Path]:
             stack.callback(restore)
             restore()
             _empty(staging)
-            (staging / NEW).mkdir()
         except BlockingIOError:
             raise SeqmillError(f"{path}: another run is writing it") from None
         except OSError as error:

@@ -19,7 +19,7 @@ import pytest
 from seqmill.engine import open_engine
 from seqmill.formats.located import Source
 from seqmill.variants.convert import convert_variants
-from tests.reads.stats.simulated import TINY, simulate
+from tests.reads.stats.simulated import TINY, command, samtools, simulate
 from tests.robustness import trials
 from tests.support import refusal, run
 from tests.variants.cohort import random_vcf
@@ -28,7 +28,7 @@ from tests.variants.cohort import random_vcf
 COMMANDS = [
     "convert @s1.bam out.parquet",
     "convert @s1.parquet out.bam",
-    "convert @s1.parquet out.cram --reference @ref.fa",
+    "convert @s1.parquet out.cram --reference @ref.fa --region one",
     "convert @s1.bam out.fa --reference @ref.fa",
     "convert @s1.bam out_#.fq.gz",
     "preprocess @grouped.bam out.parquet --sort --mark-duplicates --metrics metrics.txt --recalibrate"
@@ -210,7 +210,7 @@ def test_a_failed_rerun_brings_back_the_dataset_that_a_kill_set_aside(lab, forke
 
 
 @pytest.mark.parametrize(
-    ("command", "cause"),
+    ("words", "cause"),
     [
         ("kmers s1.bam s1.parquet", "holds reads, not kmers"),
         ("convert s1.bam noted.parquet", "holds notes.txt"),
@@ -221,11 +221,21 @@ def test_a_failed_rerun_brings_back_the_dataset_that_a_kill_set_aside(lab, forke
         ("flagstat s1.parquet -o s1.parquet/header.parquet", "would overwrite the input"),
     ],
 )
-def test_a_slip_of_the_hand_loses_nothing(lab, forker, command, cause):
+def test_a_slip_of_the_hand_loses_nothing(lab, forker, words, cause):
     inputs = contents(lab / "in")
     fill(lab / "out", before := inputs | {"noted.parquet": inputs["s1.parquet"] | {"notes.txt": b"precious"}})
-    assert is_refusal(ending := forker(trials.attempt, lab / "out", command.split()), cause), ending
+    assert is_refusal(ending := forker(trials.attempt, lab / "out", words.split()), cause), ending
     assert contents(lab / "out") == before
+
+
+def test_cram_with_a_genome_that_has_no_index_in_a_read_only_folder(lab, tmp_path, monkeypatch):
+    genome = Path(shutil.copy(lab / "in/ref.fa", tmp_path))
+    monkeypatch.setattr(os, "access", lambda path, _: path != tmp_path)  # root may write anywhere
+    command("convert", lab / "in/s1.bam", tmp_path / "out.cram", "--reference", genome, "-r", "one")
+    assert command("depth", tmp_path / "out.cram", "--reference", genome) == samtools(
+        "depth", "-r", "one", lab / "in/s1.bam"
+    )
+    assert not (tmp_path / "ref.fa.fai").exists()
 
 
 def test_the_standard_input_is_an_input_too(lab):
@@ -233,7 +243,7 @@ def test_the_standard_input_is_an_input_too(lab):
         assert "would overwrite the input" in refusal("convert", "-", file.name, stdin=file)
 
 
-@pytest.mark.parametrize("command", ["view -c s1.parquet", "view s1.parquet", "convert calls.parquet -"])
-def test_a_full_standard_output(lab, command):
-    message = run("sh", "-c", f"'{sys.executable}' -m seqmill {command} > /dev/full", cwd=lab / "in", check=False)
+@pytest.mark.parametrize("words", ["view -c s1.parquet", "view s1.parquet", "convert calls.parquet -"])
+def test_a_full_standard_output(lab, words):
+    message = run("sh", "-c", f"'{sys.executable}' -m seqmill {words} > /dev/full", cwd=lab / "in", check=False)
     assert message.returncode == 1 and message.stderr.endswith("No space left on device\n"), message.stderr

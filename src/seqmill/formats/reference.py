@@ -4,6 +4,7 @@ import hashlib
 import os
 import threading
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -100,6 +101,18 @@ class Reference:
                 raise InputError(self.path, f"cannot be read with the index {self.index}") from None
             _own.version = version
         return _own.file
+
+
+def cram_options(fasta: StrPath | None) -> list[str]:
+    """For samtools, which would write a missing index beside the genome, and fail where it may not."""
+    if not fasta:
+        return []
+    if not Path(fasta).is_file() or Path(f"{fasta}.fai").exists() or os.access(Path(fasta).parent, os.W_OK):
+        return ["-T", os.fspath(fasta)]
+    link = Path(_index_of(Path(fasta))).with_suffix("")  # beside our index
+    with suppress(FileExistsError):
+        link.symlink_to(Path(fasta).resolve())
+    return ["-T", str(link)]
 
 
 def _index_of(fasta: Path) -> str:

@@ -115,7 +115,7 @@ def test_a_kill_leaves_no_output_and_no_spill_files(tmp_path):
     spill.mkdir()
     arguments = ["preprocess", bam, tmp_path / "out.bam", "--sort", "--memory", "64M", "--tmp-dir", spill]
     with subprocess.Popen([sys.executable, "-m", "seqmill", *arguments]) as process:
-        while process.poll() is None and not list(tmp_path.glob(".out.bam.partial/new/*/*")):  # until it is writing
+        while process.poll() is None and not list(tmp_path.glob(".out.bam.partial/new*/*/*")):  # until it is writing
             time.sleep(0.005)
         process.kill()
     assert process.returncode == -signal.SIGKILL

@@ -19,6 +19,7 @@ from seqmill.formats.places import Intervals
 from seqmill.formats.reads.chunk import Chunk, PackedChunk
 from seqmill.formats.reads.input import UNKNOWN_SIZE, Input, Piece
 from seqmill.formats.reads.selection import Selection
+from seqmill.formats.reference import cram_options
 from seqmill.formats.region import UNPLACED
 from seqmill.formats.sam.header import Header
 
@@ -133,7 +134,7 @@ class HtslibInput(Input):
 
     def _decode(self, reference: StrPath | None, threads: int, regions: Sequence[str]) -> Generator[Any, Any, None]:
         """Yields the header; then, sent the size of a batch, the records."""
-        command = ["samtools", "view", "--no-PG", "-u", "-o", htslib.STDOUT, *(["-T", reference] if reference else [])]
+        command = ["samtools", "view", "--no-PG", "-u", "-o", htslib.STDOUT, *cram_options(reference)]
         if storage.has_extension(self.path, ".cram"):
             command += ["-@", str(threads - 1)]  # with threads, htslib would not say on which line of SAM it failed
             # Reads stored without names are named after the file, which htslib may see only as a pipe.

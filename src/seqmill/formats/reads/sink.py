@@ -20,7 +20,9 @@ from seqmill.formats import bgzf, dataset, fastx, htslib, storage
 from seqmill.formats.reads import dataset_output
 from seqmill.formats.reads.chunk import Chunk
 from seqmill.formats.reads.input import UNKNOWN_SIZE
+from seqmill.formats.reads.overhangs import checked_for_cram
 from seqmill.formats.reads.source import MISNAMED
+from seqmill.formats.reference import cram_options
 from seqmill.formats.sam.header import Header
 
 LONGEST_BAI_CONTIG = 2**29
@@ -71,6 +73,8 @@ class Sink(ExitStack):
             written = engine.map(stage, partial(_write_parquet, self._draft, header, produce), splits)
             dataset_output.finish(self._draft, header, [file for files in written for file in files], engine)
             return
+        if self._target.reference and storage.has_extension(path, ".cram"):
+            produce = partial(checked_for_cram, path, produce)
         is_bam = storage.has_extension(path, ".bam")
         is_file = not self._to_stdout and Path(self._draft) != Path(path)
         with scratch(Path(self._draft).parent if is_file else engine.settings.tmp_dir) as folder:
@@ -92,7 +96,7 @@ class Sink(ExitStack):
         if storage.has_extension(path, ".cram"):
             # Version 3.0 is the one that all tools read. MD and NM are stored, to come back as they were.
             options = ["-O", "cram,version=3.0,store_md=1,store_nm=1" + ("" if reference else ",no_ref=1")]
-            options += ["-T", reference] if reference else []
+            options += cram_options(reference)
         output = htslib.STDOUT if self._to_stdout else self._draft
         return ["samtools", "view", "--no-PG", "-@", str(self._engine.threads - 1), *options, "-o", output, "-"]
 
