@@ -134,10 +134,11 @@ def test_reads_as_a_data_frame(inputs):
     assert frame.where("readNegativeStrand and readGroupId = 'liver.1'").count() == int(expected) > 0
 
 
-def test_a_running_session_is_not_taken_for_another_master():
+@pytest.mark.parametrize(("master", "message"), [("local[7]", "already has"), ("7077", "is no master URL")])
+def test_a_master_that_cannot_be_used_is_refused(master, message):
     with (
-        open_engine(Settings(engine="spark", spark_master="local[7]")) as engine,
-        pytest.raises(SeqmillError, match="already has"),
+        open_engine(Settings(engine="spark", spark_master=master)) as engine,
+        pytest.raises(SeqmillError, match=message),
     ):
         list(engine.map("any", str, [1]))
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 LEAST_JAVA = 17
 LOOPBACK = "127.0.0.1"
+MASTERS = ("local", "spark://", "yarn", "k8s://")
 LOGGING = Path(__file__).with_name("log4j2.properties")
 JAVA_FIX = (
     f"Spark needs Java {LEAST_JAVA} or later: `apt-get install default-jre-headless`, `brew install openjdk@17` "
@@ -60,6 +61,8 @@ def context_for(settings: Settings, threads: int) -> "SparkContext":
     from pyspark import SparkContext
 
     master = settings.spark_master or settings.spark_conf.get("spark.master")
+    if master and not master.startswith(MASTERS):  # the JVM would say so with a trace
+        raise SeqmillError(f"{master!r} is no master URL; those are spark://HOST:PORT, yarn, k8s://... and local[N]")
     if (context := SparkContext._active_spark_context) is None:
         return _start(settings, master or (None if is_submitted() else f"local[{threads}]"))
     if master and master != context.master:
