@@ -164,7 +164,7 @@ def test_every_package_splits_as_ncbi_lists_it(corpus):
         "ph": 0.98,
         "salinity": 0.91,
         "depth": 0.89,
-        "env_broad_scale": 0.58,
+        "env_broad_scale": 0.63,
     }.items(),
 )
 def test_share_of_real_values_read(corpus, read, name, least):

@@ -19,7 +19,8 @@ def normalise(source: Source, piece: Piece) -> bytes:
     """The piece in UTF-8, as only tags and text. `<` and `>` are always markup, and so is `"` within a tag."""
     if _is_regular(source, piece.xml):
         with suppress(etree.XMLSyntaxError):  # the full parse says where
-            etree.fromstring(piece.xml, etree.XMLParser(target=_NoTree(), encoding="UTF-8", resolve_entities=False))
+            checker = etree.XMLParser(target=_NoTree(), resolve_entities=False)  # type: ignore[arg-type]
+            etree.fromstring(piece.xml, checker)
             return piece.xml
     root = _parse(source, piece)
     _check_records(source, piece, root)
