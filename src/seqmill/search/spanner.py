@@ -53,7 +53,7 @@ def search(
         plan = run.plan_chunks(program, source, store, entries)
         left = run.unfinished(program, plan, store)
         done = f"; {len(plan.chunks) - len(left)} done before" if len(left) < len(plan.chunks) else ""
-        log.info(f"{sum(chunk.records for chunk in plan.chunks):,} sequences in {len(plan.chunks)} chunks{done}")
+        log.info(f"Sequences: {sum(chunk.records for chunk in plan.chunks):,}; chunks: {len(plan.chunks)}{done}")
         with _job_log(Path(job_log or store.folder / "jobs.tsv")) as note, progress(left, len(plan.chunks)) as finished:
             run.run_chunks(program, left, store, workers, note, finished, retries)
         run.merge_results(program, plan, store, outputs)
