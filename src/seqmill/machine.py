@@ -1,6 +1,8 @@
 """What this process may use of the machine."""
 
 import os
+import resource
+import sys
 from pathlib import Path
 
 from seqmill.errors import SeqmillError
@@ -11,6 +13,11 @@ def cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def peak_memory(whose: int = resource.RUSAGE_SELF) -> int:
+    """The most bytes that have been resident at once."""
+    return resource.getrusage(whose).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def cache_folder() -> Path:

@@ -26,7 +26,7 @@ class LocalEngine(Engine):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         working = self.threads * WORKING_BATCHES * self.batch_bytes
-        self.store = Store(self.memory - working, self.batch_bytes, settings.tmp_dir)
+        self.store = Store(self.memory, working, self.batch_bytes, settings.tmp_dir)
         self._pool = ThreadPoolExecutor(self.threads, "seqmill")
 
     def map(self, stage: str, task: Callable[[Any], Result], splits: Iterable[Any] | Together) -> Iterator[Result]:

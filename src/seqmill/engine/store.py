@@ -18,6 +18,7 @@ import pyarrow as pa
 from seqmill.engine.base import Channel
 from seqmill.engine.packet import Packet
 from seqmill.errors import InputError
+from seqmill.machine import peak_memory
 
 SLICE_OVERHEAD = 1024  # bytes of bookkeeping for one slice in memory
 SPILL_FILE_BYTES = 4 * 2**30  # small enough that disk is freed while a stage runs, large enough that few are open
@@ -110,16 +111,21 @@ class StoredChannel(Channel):
 
 
 class Store:
-    def __init__(self, budget: int, batch_bytes: int, folder: Path | None) -> None:
+    def __init__(self, memory: int, working: int, batch_bytes: int, folder: Path | None) -> None:
+        """Of `memory`, the tasks are expected to take `working` bytes."""
         self.lock = threading.Lock()
         self.channels: weakref.WeakSet[StoredChannel] = weakref.WeakSet()
         self.spilled_bytes = 0
-        self.budget, self._batch_bytes = budget, batch_bytes
+        self.budget, self._ceiling, self._batch_bytes = memory - working, peak_memory() + memory, batch_bytes
         self._folder = Path(folder or tempfile.gettempdir())
         if not self._folder.is_dir():
             raise InputError(self._folder, "no such folder for spill files")
         self._queue: list[_Contents] = []
         self._own = threading.local()  # a file for each thread: writes to one file would take turns
+
+    def _allowance(self) -> int:
+        """The budget, which shrinks if the process has outgrown its memory, whatever took it."""
+        return max(self.budget - 2 * max(peak_memory() - self._ceiling, 0), self.budget // 4)
 
     def make_room(self) -> None:
         """Past the budget the largest channel goes to disk, bucket by bucket, and every sender lends a hand."""
@@ -130,12 +136,13 @@ class Store:
                 self._spill(contents)
             except OSError as error:
                 raise InputError(self._folder, f"cannot spill here: {error.strerror}; set --tmp-dir") from error
-        if spilled:  # the pool would keep what was freed, and could not use it all for blocks of other sizes
+        if spilled:  # the allocators would keep what was freed, and could not use it all for blocks of other sizes
             pa.default_memory_pool().release_unused()
+            pa.system_memory_pool().release_unused()  # malloc, which numpy uses
 
     def _next_to_spill(self) -> _Contents | None:
         with self.lock:
-            if not self._queue and sum(channel.resident_bytes() for channel in self.channels) > self.budget:
+            if not self._queue and sum(channel.resident_bytes() for channel in self.channels) > self._allowance():
                 buckets = max(self.channels, key=StoredChannel.resident_bytes).buckets
                 self._queue = [contents for contents in buckets.values() if contents.resident and not contents.spilling]
             if not self._queue:

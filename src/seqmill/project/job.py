@@ -15,6 +15,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from seqmill.errors import reported
+from seqmill.machine import peak_memory
 
 if TYPE_CHECKING:
     from seqmill.engine import Engine
@@ -70,8 +71,7 @@ def current_job() -> Iterator[Job]:
 
 def _peak_memory() -> int:
     """Of the job's largest process. Snakemake only samples, and after 15 s only twice a minute."""
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return peak if sys.platform == "darwin" else peak * 1024
+    return max(peak_memory(), peak_memory(resource.RUSAGE_CHILDREN))
 
 
 def _end_with(parent: int) -> None:

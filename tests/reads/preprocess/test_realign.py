@@ -208,4 +208,4 @@ def test_targets_do_not_depend_on_the_windows_that_deletions_cross(rng, width):
         targets.window([events[events["last"] // width == number]], [spans[spans["first"] // width == number]])
         for number in range(7000 // width + 1)
     )
-    assert list(zip(*found, strict=True)) == [(first, last) for first, last, _ in merged if last - first < 500]
+    assert list(zip(*found, strict=True)) == [(last, last - first) for first, last, _ in merged if last - first < 500]

@@ -22,6 +22,8 @@ from seqmill.formats.variants import scan
 from seqmill.formats.variants.header import Header
 from seqmill.formats.variants.text import SITES_ONLY, open_vcf
 
+GROWTH = 4  # the columns of a short line take several times its size
+
 SitesPiece = Callable[[], Iterator[pa.RecordBatch]]
 
 
@@ -41,7 +43,7 @@ class SitesFile:
         """Picklable, and in file order."""
         if self._stored:
             return _stored_pieces(self._stored, alleles)
-        pieces = self._file.pieces(engine.split_bytes(self._file.estimated_bytes), engine.batch_bytes)
+        pieces = self._file.pieces(engine.split_bytes(self._file.estimated_bytes), engine.batch_bytes // GROWTH)
         return (partial(_read, piece, alleles) for piece in pieces)
 
     def batches(self, alleles: bool = False, batch_bytes: int = 2**22) -> Iterator[pa.RecordBatch]:

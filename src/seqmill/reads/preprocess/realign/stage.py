@@ -43,7 +43,7 @@ class Realignment:
         listed = engine.exchange("list known indels", self._known_events, together(indels))
         events = together(surveyed[SPANS], surveyed[EVENTS], listed[KNOWN_EVENTS], last_use=True)
         found = targets.targets(chain.from_iterable(engine.map("find targets", self._windows, events)))
-        if not len(found.firsts):
+        if not len(found.lasts):
             return reads
         tried = engine.exchange(
             "gather reads on targets", partial(self._gather, reads.reader, found), reads.partitions()
@@ -71,7 +71,7 @@ class Realignment:
         return spread(rows["name"][:, 0], self.job.buckets(MATES_SHARE))
 
     def _by_target(self, found: Targets, target_numbers: np.ndarray) -> np.ndarray:
-        return target_numbers * self.job.buckets(0.5) // len(found.firsts)
+        return target_numbers * self.job.buckets(0.5) // len(found.lasts)
 
     def _usable(self, records: Records) -> np.ndarray:
         """What both finding targets and moving reads ask of a read."""

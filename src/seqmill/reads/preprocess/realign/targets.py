@@ -16,13 +16,14 @@ EVENT = np.dtype([("first", "i8"), ("last", "i8"), ("stop", "i8"), ("reach", "i8
 
 
 class Targets(NamedTuple):
-    firsts: np.ndarray
     lasts: np.ndarray
+    widths: np.ndarray  # from the first place to the last; narrow, as dbSNP makes millions of targets
 
     def first_overlapped(self, firsts: np.ndarray, lasts: np.ndarray) -> np.ndarray:
         """Of each interval, or -1."""
         targets = np.searchsorted(self.lasts, firsts)
-        return np.where((targets < len(self.lasts)) & (self.firsts.take(targets, mode="clip") <= lasts), targets, -1)
+        begun = self.lasts.take(targets, mode="clip") - self.widths.take(targets, mode="clip") <= lasts
+        return np.where((targets < len(self.lasts)) & begun, targets, -1)
 
 
 class Window(NamedTuple):
@@ -68,13 +69,13 @@ def window(batches: Iterable[np.ndarray], spans: Iterable[np.ndarray]) -> Window
 
 
 def targets(windows: Iterable[Window]) -> Targets:
-    """From the windows in order, one at a time: dbSNP makes millions of events."""
-    firsts, lasts, unfinished, carried = [], [], np.empty(0, EVENT), 0
+    """From the windows in order, one at a time."""
+    lasts, widths, unfinished, carried = [], [], np.empty(0, EVENT), 0
 
     def keep(events: np.ndarray) -> None:
-        short = events["stop"] - events["first"] < LONGEST_TARGET
-        firsts.append(events["first"][short])
-        lasts.append(events["stop"][short])
+        width = events["stop"] - events["first"]
+        lasts.append(events["stop"][width < LONGEST_TARGET])
+        widths.append(width[width < LONGEST_TARGET].astype(np.int16))
 
     for events, reach in windows:
         events["reach"] = np.maximum(events["reach"], carried)
@@ -82,7 +83,7 @@ def targets(windows: Iterable[Window]) -> Targets:
         keep(merged[:-1])
         unfinished = merged[-1:]
     keep(unfinished)
-    return Targets(np.concatenate(firsts), np.concatenate(lasts))
+    return Targets(np.concatenate(lasts), np.concatenate(widths))
 
 
 def _merged(events: np.ndarray) -> np.ndarray:
