@@ -1,5 +1,6 @@
 # make demo   install seqmill in .venv and run the example project in demo/
 # make test   install what the tests need and run them; PYTEST_ARGS are passed on
+# make test-bounds  the kernels' tests again, with every array access checked
 # make check  formatting, lints, types and the order of imports
 
 NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
@@ -9,7 +10,7 @@ PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist loadfile
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test check programs-demo programs-test
+.PHONY: demo test test-bounds check programs-demo programs-test
 .NOTPARALLEL:
 
 demo: programs-demo .venv/seqmill-installed
@@ -19,6 +20,9 @@ demo: programs-demo .venv/seqmill-installed
 
 test: programs-test .venv/dev-installed
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-bounds: .venv/dev-installed
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(PYTEST_ARGS) -m kernels
 
 check: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from harness import shell
 
 from seqmill.engine import open_engine
 from seqmill.files import whole
+from seqmill.formats import bgzf
 from seqmill.formats.bam import record
 from seqmill.formats.bam.record import Records
 from seqmill.formats.reads.chunk import PackedChunk
@@ -54,10 +55,8 @@ def make(folder: Path) -> None:
         fastq.writelines(_with_duplicates(folder, rng))
     read_group = READ_GROUP.replace("\t", r"\t")
     shell(f"minimap2 -t2 -ax sr -R '{read_group}' ref.fa reads.fq 2>/dev/null | samtools view -b -o raw.bam", folder)
-    shell(
-        "rm -r smalt art[12].fq reads.fq donor.fa; samtools sort -@2 -o sorted.bam raw.bam; samtools index sorted.bam",
-        folder,
-    )
+    shell("rm -r smalt art[12].fq reads.fq donor.fa*", folder)
+    shell("samtools sort -@2 -o sorted.bam raw.bam 2>/dev/null; samtools index sorted.bam", folder)
 
 
 def make_large(folder: Path) -> None:
@@ -65,7 +64,7 @@ def make_large(folder: Path) -> None:
     make(folder)
     if (folder / "large.bam").exists():
         return
-    contigs, genome = [f"chr{number}" for number in range(1, 11)], _genome(folder)
+    contigs, genome = [f"chr{number}" for number in range(1, 11)], genome_in(folder)
     _write_fasta(folder / "large.fa", ((name, genome) for name in contigs))
     _write_vcf(folder / "large.vcf", ((name, *variant) for name in contigs for variant in _known(folder)))
 
@@ -84,7 +83,7 @@ def make_awkward(folder: Path) -> None:
     make(folder)
     if (folder / "long.bam").exists():
         return
-    genome, step = _genome(folder), 100
+    genome, step = genome_in(folder), 100
 
     def piled(records: Records) -> Iterator[Records]:
         for field in (record.START, record.MATE_START):
@@ -116,6 +115,25 @@ def make_awkward(folder: Path) -> None:
             fields = [f"long{number}", 0, "chrX", start + 1, 60, "1D".join(["25M"] * blocks), "*", 0, 0, bases]
             print(*fields, qualities[offset : offset + MEGABASE], "RG:Z:rg1", sep="\t", file=sam)
     shell("samtools view -1 -@2 -o long.part long.sam; rm long.sam; mv long.part long.bam", folder)
+
+
+def make_dbsnp(folder: Path) -> None:
+    """dbsnp.vcf.gz: 150M sites, 8% of them indels, on the 3 Gb of human.fa; human.bam: 2M reads on that."""
+    make(folder)
+    if (folder / "human.bam").exists():
+        return
+    contigs, genome = [f"chr{number}" for number in range(1, 26)], genome_in(folder) * 12
+    _write_fasta(folder / "human.fa", ((name, genome) for name in contigs))
+    rng = random.Random(7)
+    lines = "".join(
+        f"@\t{at + 1}\t.\t{genome[at]}\t{genome[at] + 'T' if rng.random() < 0.08 else 'N'}\t.\t.\t.\n"
+        for at in sorted(rng.sample(range(len(genome)), 6_000_000))
+    )
+    with (folder / "dbsnp.vcf.gz").open("wb") as vcf:
+        for text in itertools.chain([VCF_HEADER], (lines.replace("@", name) for name in contigs)):
+            vcf.writelines(bgzf.compress(text.encode(), level=1))
+        vcf.write(bgzf.END_OF_FILE)
+    _derive(folder, "human.bam", [(name, len(genome)) for name in contigs], lambda records: [records])
 
 
 def _derive(folder: Path, name: str, contigs: list[tuple[str, int]], change) -> None:
@@ -153,7 +171,7 @@ def _with_duplicates(folder: Path, rng: random.Random) -> Iterator[str]:
                 yield from (f"{name}{read[1]}+\n{other[3]}" for read, other in zip(pair, source, strict=True))
 
 
-def _genome(folder: Path) -> str:
+def genome_in(folder: Path) -> str:
     return "".join((folder / "ref.fa").read_text().split()[1:])
 
 
