@@ -33,7 +33,7 @@ def whole(path: StrPath, *, inputs: Iterable[StrPath] = (), companions: Iterable
     a folder, and it is for the caller to check that it may go.
     """
     target = Path(path)
-    if str(target).startswith(OPEN_FILES) or (target.exists() and not (target.is_file() or target.is_dir())):
+    if str(target).startswith(OPEN_FILES) or target.is_fifo() or target.is_char_device():
         with _blaming(path, target):
             yield target
         return

@@ -232,3 +232,26 @@ def test_a_file_that_another_program_rewrote_is_named(sample, tmp_path, engine, 
     pq.write_table(pa.table({"flags": ["a"]}), path := min((tmp_path / "in.parquet").glob(file)))
     with pytest.raises(SeqmillError, match=path.name):
         as_bam("in.parquet", engine)
+
+
+@pytest.mark.parametrize("file", ["*.parquet", "_references.avro", "_readGroups.avro"])
+def test_a_damaged_dataset_of_adams(corpus, tmp_path, engine, file):
+    """It has no checksums, so damage may pass for data. The last bytes are where a Parquet file describes itself."""
+    shutil.copytree(corpus / "reads/adam/bqsr1.alignments.adam", "in.adam", copy_function=shutil.copyfile)
+    (tmp_path / "in.adam").chmod(0o755)
+
+    def mutate(data, rng):
+        sound = rng.choice([0, max(len(data) - 8000, 0)])
+        return data[:sound] + flipped(data[sound:], rng)
+
+    def action():
+        convert(Source(["in.adam"], "start > 0"), Target("out.parquet"), engine)
+        return as_bam("in.adam", engine)
+
+    assert results(min((tmp_path / "in.adam").glob(file)), mutate, 20, action)
+
+
+def test_a_bam_index(sample, tmp_path, engine):
+    shutil.copy(sample.bam, "in.bam")
+    index = written(tmp_path, "in.bam.bai", sample.bam.with_suffix(".bam.bai").read_bytes())
+    assert results(index, flipped, 200, lambda: depth.depth(Source(["in.bam"], regions=["one:5-800"]), engine).text())

@@ -97,11 +97,12 @@ class Variants(_Located):
         """A row for each of these sites and each sample. Later conditions are on those rows."""
         return Genotypes(self.paths, self.settings, None, self.condition, self.regions)
 
-    def allele_counts(self, samples: Sequence[str] | None = None) -> Table:
+    def allele_counts(self, samples: str | Iterable[str] | None = None) -> Table:
         """AC and AN at each site."""
         from seqmill.variants.allele_counts import allele_counts
 
-        return Computed(lambda engine: allele_counts(self._source, engine, samples), self.settings)
+        names = None if samples is None else listed(samples)
+        return Computed(lambda engine: allele_counts(self._source, engine, names), self.settings)
 
     def save(self, path: StrPath) -> None:
         """As a dataset, VCF or BCF; or, if columns were selected, those as a table."""

@@ -5,15 +5,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqmill.engine.arrays import Texts, strings
-from seqmill.errors import InputError
+from seqmill.engine.arrays import Texts, numbers, strings, wrap
+from seqmill.errors import InputError, SeqmillError
 from seqmill.files import StrPath, whole
 from seqmill.formats import storage
 
 Text = bytes | memoryview
+ESCAPES = {"\t": "\\t", "\n": "\\n", "\r": "\\r"}
 OTHER_FORMATS = (".bam", ".cram", ".bcf", ".csv", ".csv.gz", ".json", ".xlsx")
 
 
@@ -79,18 +81,31 @@ def as_text(column: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
     if pa.types.is_list(column.type):
-        return pc.binary_join(column.cast(pa.list_(pa.string())), strings([","])[0])
-    return column.cast(pa.string())
+        items = pc.coalesce(as_text(column.values), strings(["."])[0])
+        lists = pa.ListArray.from_arrays(wrap(numbers(column.offsets)), items, mask=column.is_null())
+        return pc.binary_join(lists, strings([","])[0])
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        raise SeqmillError(f"text cannot hold a column of type {str(column.type)[:60]}; write .parquet") from None
 
 
 def tab_separated(batch: pa.RecordBatch) -> Text:
-    """Any columns as lines of text; a null is a dot."""
+    """Any columns as lines of text; a null is a dot, and a tab or newline in a value is escaped."""
     import pyarrow.compute as pc
 
     if not batch.num_rows:
         return b""
     tab, newline, nothing = strings(["\t", "\n", ""])
-    columns = map(as_text, batch.columns)
-    fields = pc.binary_join_element_wise(*columns, tab, null_handling="replace", null_replacement=".")
-    lines = Texts.of(pc.binary_join_element_wise(fields, nothing, newline))
-    return lines.data[: lines.offsets[-1]].data
+
+    def joined(columns: Iterable[pa.Array]) -> np.ndarray:
+        fields = pc.binary_join_element_wise(*columns, tab, null_handling="replace", null_replacement=".")
+        lines = Texts.of(pc.binary_join_element_wise(fields, nothing, newline))
+        return lines.data[: lines.offsets[-1]]
+
+    text = joined(columns := [as_text(column) for column in batch.columns])
+    if np.count_nonzero(text <= ord("\r")) > batch.num_rows * batch.num_columns:
+        for character, escape in ESCAPES.items():
+            columns = [pc.replace_substring(column, character, escape) for column in columns]
+        text = joined(columns)
+    return text.data

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqmill.engine import Engine
-from seqmill.engine.arrays import numbers, strings, wrap
+from seqmill.engine.arrays import numbers, wrap
 from seqmill.errors import InputError
 from seqmill.files import StrPath
 from seqmill.formats import storage
@@ -41,7 +41,7 @@ def allele_counts(source: Source, engine: Engine, samples: Sequence[str] | None 
     if unknown := sorted(set(samples or ()) - set(header.samples)):
         raise InputError(path, f"has no sample {unknown[0]}")
     if header.samples:
-        chosen = np.flatnonzero(np.isin(header.samples, samples or header.samples))
+        chosen = np.flatnonzero(np.isin(header.samples, header.samples if samples is None else list(samples)))
         count = partial(_counted, str(path), chosen.astype(np.uint32))
     else:
         types = layout_of(header).info
@@ -141,12 +141,10 @@ def _count(
 
 
 def _as_text(batch: pa.RecordBatch) -> bytes | memoryview:
-    comma, dot = strings([",", "."])
-
     def listed(lists: pa.Array) -> pa.Array:
+        """Null in place of an empty list."""
         offsets = numbers(lists.offsets)
-        texts = pc.coalesce(lists.values.cast(pa.string()), dot)
-        return pc.binary_join(pa.ListArray.from_arrays(wrap(offsets), texts, mask=wrap(np.diff(offsets) == 0)), comma)
+        return pa.ListArray.from_arrays(wrap(offsets), lists.values, mask=wrap(np.diff(offsets) == 0))
 
     contigs, starts, references, alternates, counts, totals = batch.columns
     columns = [contigs, wrap(numbers(starts) + 1), references, listed(alternates), listed(counts), totals]

@@ -48,13 +48,18 @@ def open_table(
 
 
 def _projected(schema: pa.Schema, columns: Sequence[str] | None) -> pa.Schema:
-    if unknown := [name for name in columns or () if name not in schema.names]:
-        raise SeqmillError(f"there is no column {unknown[0]}; there are {', '.join(schema.names)}")
-    return pa.schema(map(schema.field, columns or schema.names))
+    """A struct's field is a column named like `info.DP`."""
+    known = {field.name: field for column in schema for field in (column, *column.flatten())}
+    if unknown := [name for name in columns or () if name not in known]:
+        raise SeqmillError(f"there is no column {unknown[0]}; there are {', '.join(known)}")
+    return pa.schema(known[name] for name in columns or schema.names)
 
 
 def _read(schema: pa.Schema, split: Split) -> Iterator[pa.RecordBatch]:
-    return (batch.cast(schema) for batch in split.batches(schema.names))
+    paths = [name.partition(".")[::2] for name in schema.names]
+    for batch in split.batches(list(dict.fromkeys(column for column, _ in paths))):
+        columns = [batch[column].field(field) if field else batch[column] for column, field in paths]
+        yield pa.RecordBatch.from_arrays(columns, schema.names).cast(schema)
 
 
 def _read_genotypes(query: str, split: Split) -> Iterator[pa.RecordBatch]:

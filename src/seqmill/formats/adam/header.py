@@ -58,4 +58,4 @@ def _entries(folder: str, name: str) -> list[Any]:
     try:
         return list(fastavro.reader(io.BytesIO(data)))
     except Exception as error:  # fastavro has no error of its own for bad bytes
-        raise InputError(path, f"is damaged or not Avro: {error}") from None
+        raise InputError(path, f"is damaged or not Avro: {str(error)[:100]}") from None

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from seqmill.engine import Engine, Partition
 from seqmill.engine.arrays import strings, wrap
-from seqmill.errors import InputError
+from seqmill.errors import InputError, SeqmillError
 from seqmill.files import StrPath, whole
 from seqmill.formats.reads.source import Source
 from seqmill.jit import kernel
@@ -58,6 +58,8 @@ class Comparison:
 
     def histogram(self, metric: str) -> pa.Table:
         """`value` and `count`; or for pairs `a`, `b` and `count`."""
+        if metric not in self.histograms:
+            raise SeqmillError(f"these runs were compared by {', '.join(self.histograms)}, not by {metric}")
         (values, counts), kind = self.histograms[metric], METRICS[metric].kind
         columns = {"value": values.astype(bool) if kind is Kind.TRUTH else values}
         if kind is Kind.PAIR:
