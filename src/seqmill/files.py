@@ -33,7 +33,7 @@ def whole(path: StrPath, *, inputs: Iterable[StrPath] = (), companions: Iterable
     a folder, and it is for the caller to check that it may go.
     """
     target = Path(path)
-    if str(target).startswith(OPEN_FILES) or target.is_fifo() or target.is_char_device():
+    if str(target).startswith(OPEN_FILES) or _is_special(target):
         with _blaming(path, target):
             yield target
         return
@@ -78,6 +78,13 @@ def scratch(parent: StrPath | None = None) -> Iterator[str]:
             if error.errno == errno.ENOSPC and shutil.disk_usage(folder).free < FULL_BYTES:
                 raise OSError(error.errno, "has no space left for temporary files", str(parent)) from error
             raise
+
+
+def _is_special(path: Path) -> bool:
+    """A pipe or a device. It takes one look, since another run may be swapping the output."""
+    with suppress(OSError):
+        return stat.S_IFMT(path.stat().st_mode) not in (stat.S_IFREG, stat.S_IFDIR)
+    return False
 
 
 def _check(path: StrPath, written: list[Path], inputs: Iterable[StrPath]) -> None:
