@@ -127,6 +127,14 @@ def test_full_tables_and_oversized_buckets_change_nothing(tmp_path, k, min_count
     assert summary.top == sorted(expected, key=lambda row: -row[1])[:7]
 
 
+@pytest.mark.parametrize("min_count", [0, 2])
+def test_kmers_that_seldom_repeat_skip_the_tables(tmp_path, monkeypatch, min_count):
+    monkeypatch.setattr("seqmill.kmers.tally.CACHED_KEYS", 0)
+    sequences = list(sampled(5, genome=30_000))
+    found, _ = counted(fasta(tmp_path, sequences), tmp_path, TINY, canonical=True, min_count=min_count)
+    assert found == [row for row in plainly(sequences, 21, True) if row[1] >= min_count]
+
+
 @pytest.mark.parametrize(("k", "width"), [(1, 60), (9, 7), (21, 60), (64, 10**6)])
 def test_a_record_longer_than_a_batch_is_split_without_loss(tmp_path, k, width):
     rng = random.Random(4)

@@ -4,8 +4,9 @@
     count   equal super-k-mers are counted, then the k-mers of each distinct one; these are sent by their first bases
     write   each bucket is sorted, summed and written
 
-Since the last stage sums, the one before may send a k-mer more than once: a full table is simply emptied. Short k-mers
-and q-mers skip the first stage. The output is in alphabetical order, so the number of buckets can follow the input.
+Since the last stage sums, the one before may send a k-mer more than once: a full table is simply emptied, and k-mers
+that seldom repeat are not counted before. Short k-mers and q-mers skip the first stage.
+The output is in alphabetical order, so the number of buckets can follow the input.
 """
 
 import itertools
@@ -102,8 +103,10 @@ def _count(plan: _Plan, partition: Partition) -> Iterator[Packet | Summary]:
 
     def counts() -> Iterator[Counted]:
         for bucket in partition.buckets:
-            distinct = records.count(map(Counted.once, _rows(bucket, SUPER_KMERS, coding.super_kmer)))
-            for batch in kmers.count(each for some in distinct for each in kmers_in(some, coding)):
+            cut = map(Counted.once, _rows(bucket, SUPER_KMERS, coding.super_kmer))
+            distinct = records.count(cut) if records.pays else cut  # buckets are alike, so one speaks for the rest
+            found = (each for some in distinct for each in kmers_in(some, coding))
+            for batch in kmers.count(found) if kmers.pays or plan.min_count > 1 else found:
                 if plan.min_count > 1 and not kmers.overflowed:  # these counts are final, so the rare need not travel
                     rare = batch.counts < plan.min_count
                     dropped.add_counts(batch.counts[rare])

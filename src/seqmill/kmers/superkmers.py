@@ -194,7 +194,7 @@ def kmers_in(distinct: Counted, coding: Coding) -> Iterator[Counted]:
 def _expand(distinct: Counted, done: int, k: int, canonical: bool, kmers: Counted) -> tuple[int, int]:
     mask, filled = (wide.like(distinct.keys, 1) << 2 * k) - 1, 0
     while done < len(distinct.keys) and filled < STEP:
-        bases, count = wide.get(distinct.keys, done), distinct.counts[done]
+        bases, count = wide.get(distinct.keys, done), distinct.counts[done] if len(distinct.counts) else 1
         bits = wide.bit_length(bases) - 1
         reverse, last = _reverse_complement(bases, bits), bits - 2 * k
         for shift in range(0, last + 1, 2):

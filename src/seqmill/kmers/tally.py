@@ -11,6 +11,8 @@ from seqmill.kmers import wide
 
 STEP = 2**15  # keys that are made and counted in one go: few enough for the CPU's cache
 FEWEST_SLOTS = 2**10
+CACHED_KEYS = 2**17
+FEWEST_REPEATS = 2.5  # of a key, at which a table that the CPU's cache cannot hold is quicker than sorting all
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -40,18 +42,20 @@ class Tally:
         self._space = _Table(*(np.zeros(most_slots, kind) for kind in (key, np.int64, np.uint32)))
         self._size = 0
         self.overflowed = False
+        self.pays = True  # whether the last count was worth its time
         self._resize(FEWEST_SLOTS)
 
     def count(self, batches: Iterable[Counted]) -> Iterator[Counted]:
         """The sum for each key: in one batch, unless the table `overflowed`; then a key may be in several."""
-        self.overflowed = False
+        self.overflowed, added, distinct = False, 0, 0
         for batch in batches:
-            done = 0
+            done, added = 0, added + len(batch.keys)
             while done < len(batch.keys):
                 done, self._size = _add(self._table, self._size, batch, done)
                 if done < len(batch.keys) and not self._grow():
-                    self.overflowed = True
+                    self.overflowed, distinct = True, distinct + self._size
                     yield self._take()
+        self.pays = distinct + self._size < max(CACHED_KEYS, added / FEWEST_REPEATS)
         last = self._take()
         self._resize(4 << len(last.keys).bit_length() >> 1)
         yield last
