@@ -39,7 +39,7 @@ def s3(tmp_path_factory, inputs):
 @pytest.mark.parametrize("engine", ["local", "spark"])
 def test_from_a_url_to_a_dataset_at_a_url(s3, inputs, tmp_path, engine):
     client, url = s3
-    seqmill("convert", url("in/cohort.vcf"), url(f"{engine}/out.parquet"))  # to be replaced
+    seqmill("convert", url("in/liver.bam"), url(f"{engine}/out.parquet"))  # to be replaced
     seqmill("preprocess", url("in/kidney_*.bam"), url(f"{engine}/out.parquet"), "--sort", "--engine", engine)
     seqmill("preprocess", inputs / "kidney_*.bam", tmp_path / "out.parquet", "--sort")
     assert pq.read_table(f"lab/{engine}/out.parquet", filesystem=client) == pq.read_table(tmp_path / "out.parquet")

@@ -29,6 +29,7 @@ def project(tmp_path):
 @contextmanager
 def started(project, cell, log, *targets):
     command = [sys.executable, "-m", "seqmill", "run", "-d", project, "--profile", "sge", *QUICK, *targets]
+    command = ["env", "--default-signal=INT", *command]  # tests started in the background inherit that it is ignored
     with log.open("w") as file:
         process = subprocess.Popen(command, env=cell.environment, stdout=file, stderr=file, start_new_session=True)
     try:
