@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.reads.preprocess.support import SHREDDED, Read, lines, preprocess, write_bam
+from tests.reads.preprocess.support import SHREDDED, Read, lines, preprocess, reads, write_bam
 from tests.support import run
 
 pytestmark = pytest.mark.kernels
@@ -25,9 +25,16 @@ def scrambled(seed):
 def test_as_samtools(tmp_path, option, step, spill):
     bam = write_bam(tmp_path / "in.bam", CONTIGS, scrambled(spill))
     run("samtools", "sort", *option, "-o", tmp_path / "samtools.bam", bam)
-    assert lines(preprocess(bam, tmp_path / "ours.bam", SHREDDED, spill=spill, **{step: True})) == lines(
-        tmp_path / "samtools.bam"
-    )
+    ours = preprocess(bam, tmp_path / "ours.bam", SHREDDED, spill=spill, **{step: True})
+    assert lines(ours) == lines(tmp_path / "samtools.bam")
+
+
+def test_names_that_differ_in_leading_zeros_keep_their_mates_together(tmp_path):
+    """In the order of samtools 1.16."""
+    names = ["abc", "abc+5", "abc.d", "abc03", "abc5", "abc008", "abc08", "abc8", "abc17", "abc17.2", "abc59", "abcd"]
+    pairs = [Read(name, flag, "*", 0) for name in names for flag in (77, 141)]
+    bam = write_bam(tmp_path / "in.bam", CONTIGS, pairs[::-1])
+    assert reads(preprocess(bam, tmp_path / "out.bam", sort_by_name=True)) == pairs
 
 
 @pytest.mark.parametrize(

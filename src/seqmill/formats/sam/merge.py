@@ -51,6 +51,7 @@ def _add(known: dict[str, Fields], new: list[Fields], link: str, programs: dict[
         if entry.get(link) in programs:
             entry[link] = programs[entry[link]]
         if known.get(name, entry) != entry:
-            renamed[name] = entry["ID"] = unused(name, [*known, *own_ids])
+            others = [other for other, fields in known.items() if fields != entry | {"ID": other}]
+            renamed[name] = entry["ID"] = unused(name, [*others, *own_ids])  # as an earlier file's equal was named
         known[renamed.get(name, name)] = entry
     return renamed

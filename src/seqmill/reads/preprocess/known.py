@@ -70,10 +70,8 @@ def _hold(header: Header, sites: bool, indels: bool, piece: _Piece) -> Iterator[
             site = f"{header.contigs[contigs[beyond[0]]][0]}:{starts[beyond[0]] + 1}"
             raise InputError(piece.path, f"the site {site} is past its contig's end in the reads' header")
         spans = np.empty(batch.num_rows, SPAN)
-        spans["first"], spans["end"] = (
-            places(contigs, starts.clip(0)),
-            places(contigs, numbers(batch["end"]).clip(0, lengths)),
-        )
+        spans["first"] = places(contigs, starts.clip(0))
+        spans["end"] = places(contigs, numbers(batch["end"]).clip(0, lengths))
         bucket = piece.number << 20 | number
         if sites:
             yield Packet.to(SITES, bucket, pack(spans[spans["end"] > spans["first"]]))

@@ -12,25 +12,27 @@ from seqmill.formats.bam.edit import edited
 from seqmill.formats.bam.record import Records
 from seqmill.formats.reference import Reference, Stretches
 from seqmill.formats.sam.flags import UNMAPPED
+from seqmill.formats.sam.header import Header
 from seqmill.jit import copy, kernel
 
 CARET = ord("^")
+COMPARED_OPS = record.ALIGNED_OPS | 1 << record.DELETION
 SAME_AS_REFERENCE, UNKNOWN = record.BASE_LETTERS.index("="), record.BASE_LETTERS.index("N")
 
 
 class Genome(NamedTuple):
-    """The reference under some reads: position p of read i's contig is `letters[origins[i] + p]`."""
+    """The reference under some reads: position p of read i's contig is `letters[origins[i] + p]`, up to its length."""
 
     letters: np.ndarray
     origins: np.ndarray
+    lengths: np.ndarray
 
     @classmethod
     def under(cls, records: Records, reference: Reference) -> "Genome":
-        starts = records.field(record.START, np.int32).astype(np.int64)
-        stretches = Stretches.covering(
-            records.field(record.CONTIG, np.int32), starts, starts + reference_spans(records)
-        )
-        return cls(reference.fetch(stretches), stretches.origins)
+        contigs, starts = records.field(record.CONTIG, np.int32), records.field(record.START, np.int32).astype(np.int64)
+        ends, lengths = starts + reference_spans(records), reference.header.contig_lengths[contigs]
+        stretches = Stretches.covering(contigs, np.minimum(starts, lengths), np.minimum(ends, lengths))
+        return cls(reference.fetch(stretches), stretches.origins, lengths)
 
 
 class _Differences(NamedTuple):
@@ -53,6 +55,12 @@ def is_plain(records: Records) -> np.ndarray:
     return plain
 
 
+def is_within_contig(records: Records, header: Header) -> np.ndarray:
+    """For aligned records. An aligner may let one hang over its contig's end, where there is nothing to compare."""
+    ends = records.field(record.START, np.int32).astype(np.int64) + reference_spans(records)
+    return ends <= header.contig_lengths[records.field(record.CONTIG, np.int32)]
+
+
 def differences(records: Records, reference: Reference) -> dict[str, pa.Array]:
     """The three tags' values, for aligned records."""
     md = Texts.empty(records.rows, _longest_md(records))
@@ -73,10 +81,8 @@ def _check_plain(records: Records, plain: np.ndarray) -> None:
     for row, at in enumerate(records.starts):
         record.look_ahead(records, row)
         parts = record.layout(data, at)
-        spliced, aligned = (
-            record.cigar_length(data, parts, 1 << record.SKIP),
-            record.cigar_length(data, parts, record.ALIGNED_OPS),
-        )
+        spliced = record.cigar_length(data, parts, 1 << record.SKIP)
+        aligned = record.cigar_length(data, parts, record.ALIGNED_OPS)
         plain[row] = record.has_qualities(data, parts) and aligned > 0 and not spliced
 
 
@@ -85,20 +91,23 @@ def _longest_md(records: Records) -> int:
     total = 0
     for at in records.starts:
         parts = record.layout(records.data, at)
-        total += (
-            2 * (parts.length + parts.cigar_ops) + 1 + record.cigar_length(records.data, parts, 1 << record.DELETION)
-        )
+        deleted = record.cigar_length(records.data, parts, 1 << record.DELETION)
+        total += 2 * (parts.length + parts.cigar_ops) + 1 + deleted
     return total
 
 
 @kernel
 def _compare(records: Records, genome: Genome, found: _Differences) -> None:
+    """As in samtools, the comparison stops at the contig's end."""
     data, text, to = records.data, found.md.data, 0
     for row, at in enumerate(records.starts):
         parts = record.layout(data, at)
         here, index, matches = genome.origins[row] + record.int32(data, at + record.START), 0, 0
         for op in range(parts.cigar_ops):
             kind, length = record.cigar_op(data, parts, op)
+            room = max(genome.origins[row] + genome.lengths[row] - here, 0)
+            overhangs = length > room and COMPARED_OPS >> kind & 1
+            length = room if overhangs else length
             for step in range(length if record.ALIGNED_OPS >> kind & 1 else 0):
                 base, letter = record.base(data, parts, index + step), genome.letters[here + step]
                 if base == SAME_AS_REFERENCE or (base == record.BASE_CODES[letter] and base != UNKNOWN):
@@ -117,4 +126,6 @@ def _compare(records: Records, genome: Genome, found: _Differences) -> None:
             found.edits[row] += length * (kind in (record.INSERTION, record.DELETION))
             here += length * (record.REFERENCE_OPS >> kind & 1)
             index += length * (record.READ_OPS >> kind & 1)
+            if overhangs:
+                break
         to = found.md.offsets[row + 1] = record.write_number(text, to, matches)

@@ -33,7 +33,7 @@ def by_coordinate(records: Records) -> np.ndarray:
 
 def by_name(records: Records) -> np.ndarray:
     """Bytes that compare as `samtools sort -n` compares records: runs of digits as numbers, then the flags."""
-    keys = np.zeros((records.rows, 2 * int(records.field(record.NAME_SIZE, np.uint8).max()) + 4), np.uint8)
+    keys = np.zeros((records.rows, 3 * int(records.field(record.NAME_SIZE, np.uint8).max()) + 4), np.uint8)
     width = _spell_names(records, keys)
     return np.ascontiguousarray(keys[:, :width]).view(f"S{width}")[:, 0]
 
@@ -107,20 +107,24 @@ def _is_digit(letter: int) -> bool:
 
 @kernel
 def _spell_names(records: Records, keys: np.ndarray) -> int:
-    """A number becomes a 0, its count of digits and the digits, so that a longer one is greater. Returns the width."""
+    """A number becomes a 0, its count of digits and the digits, so that a longer one is greater. Returns the width.
+
+    Of equal numbers, that with more leading zeros comes first: if r01 tied with r1, their mates would interleave.
+    """
     data, width = records.data, 1
     for row, start in enumerate(records.starts):
         at, to = start + record.NAME, 0
         while data[at]:
             if _is_digit(data[at]):
+                zeros = 0
                 while data[at] == ZERO:
-                    at += 1
+                    at, zeros = at + 1, zeros + 1
                 keys[row, to], count = ZERO, 0
                 while _is_digit(data[at + count]):
                     keys[row, to + 2 + count] = data[at + count]
                     count += 1
-                keys[row, to + 1] = count
-                at, to = at + count, to + 2 + count
+                keys[row, to + 1], keys[row, to + 2 + count] = count, 255 - zeros
+                at, to = at + count, to + 3 + count
             else:
                 keys[row, to] = data[at]
                 at, to = at + 1, to + 1

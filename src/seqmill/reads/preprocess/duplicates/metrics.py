@@ -74,10 +74,8 @@ def report(libraries: Libraries, examined: Examined, found: Found, inputs: Seque
     present = np.union1d(libraries.of_read_group[:-1], np.flatnonzero(np.sum(examined, axis=0)))
     for library in present:
         unpaired, paired, not_primary, unmapped = (int(counts[library]) for counts in examined)
-        singles, copies, optical = (
-            int(counts[library]) for counts in (found.unpaired, found.paired // 2, found.optical)
-        )
-        pairs = paired // 2
+        singles, optical = int(found.unpaired[library]), int(found.optical[library])
+        pairs, copies = paired // 2, int(found.paired[library]) // 2
         share = (singles + 2 * copies) / max(unpaired + 2 * pairs, 1)
         size = library_size(pairs - optical, pairs - copies)
         counts = (unpaired, pairs, not_primary, unmapped, singles, copies, optical)

@@ -38,9 +38,8 @@ def pairs(ends: np.ndarray) -> np.ndarray:
     left = firsts[right]
     if (crowded := np.flatnonzero(sizes > 2)).size:  # Picard pairs those off as it meets them
         crowd = ends[crowded]
-        crowded = crowded[
-            np.lexsort((crowd["ordinal"], crowd["end"] & 1, crowd["start"], crowd["end"] >> 34, firsts[crowded]))
-        ]
+        file_order = crowd["ordinal"], crowd["end"] & 1, crowd["start"], crowd["end"] >> 34
+        crowded = crowded[np.lexsort((*file_order, firsts[crowded]))]
         place = np.arange(len(crowded)) - np.searchsorted(firsts[crowded], firsts[crowded])
         odd = np.flatnonzero(place % 2)
         left, right = np.append(left, crowded[odd - 1]), np.append(right, crowded[odd])

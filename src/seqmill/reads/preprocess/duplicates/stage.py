@@ -1,6 +1,5 @@
 """Duplicate marking on an engine."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ import numpy as np
 
 from seqmill.engine import Bucket, Engine, Exchange, Partition, together
 from seqmill.engine.arrays import unpack
+from seqmill.errors import InputError
 from seqmill.formats.bam import record
 from seqmill.formats.sam.flags import DUPLICATE
 from seqmill.reads.preprocess import held
@@ -27,6 +27,10 @@ class _SawSingles:
     """A note. Without any, the ends of pairs need not be sent to meet them."""
 
 
+class _SawUmis:
+    """A note. Without any, the tag is misnamed, and distinct molecules would be taken for copies."""
+
+
 @dataclass(frozen=True)
 class Duplicates:
     job: Job
@@ -42,13 +46,18 @@ class Duplicates:
         yield examined
         if not ends.has_mate(rows).all():
             yield _SawSingles()
+        if self.steps.umi_tag and (rows["label"] >> ends.LIBRARY_BITS).any():
+            yield _SawUmis()
         yield from sender.send(rows)
 
     def find(self, engine: Engine, read: Exchange, reads: Held, inputs: Sequence[str]) -> tuple[Held, str]:
         """The reads with their verdicts, and the text of the metrics."""
         none = np.zeros((len(Examined._fields), len(self.libraries.names)), np.int64)
         examined = Examined(*sum((np.array(note) for note in read.notes if isinstance(note, Examined)), none))
-        pair = partial(self._pair, any(isinstance(note, _SawSingles) for note in read.notes))
+        seen, umi_tag = set(map(type, read.notes)), self.steps.umi_tag
+        if umi_tag and _SawUmis not in seen and (examined.paired + examined.unpaired).any():
+            raise InputError(inputs[0], f"no mapped read has a UMI in the text tag {umi_tag}, which --umi-tag names")
+        pair = partial(self._pair, _SawSingles in seen)
         paired = engine.exchange("pair mates", pair, together(read[ENDS], last_use=True))
         candidates = together(paired[PAIRS], paired[SINGLES], paired[PAIRED_ENDS], last_use=True)
         chosen = engine.exchange("find duplicates", self._choose, candidates)
@@ -90,12 +99,10 @@ class Duplicates:
             optical = sets.optical_counts(pairs, keepers, self.steps.optical_distance)
             np.add.at(found.paired, libraries[is_copy], 2)
             np.add.at(found.optical, libraries, optical)
-            kinds, counts = np.unique(
-                (np.bincount(keepers, minlength=len(pairs)) << 32 | optical)[~is_copy], return_counts=True
-            )
-            found.sets += Counter(
-                {divmod(kind, 2**32): count for kind, count in zip(kinds.tolist(), counts.tolist(), strict=True)}
-            )
+            sizes = np.bincount(keepers, minlength=len(pairs))
+            kinds, counts = np.unique((sizes << 32 | optical)[~is_copy], return_counts=True)
+            for kind, count in zip(kinds.tolist(), counts.tolist(), strict=True):
+                found.sets[divmod(kind, 2**32)] += count
         return pairs["ordinals"][is_copy].ravel()
 
     def _among_singles(self, bucket: Bucket, found: Found) -> np.ndarray:

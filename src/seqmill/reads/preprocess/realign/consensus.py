@@ -75,13 +75,8 @@ def place(tried: Tried, indels: Indels, windows: Windows) -> Placements:
     trial, best = np.empty((2, reads), np.int64)
     mismatching, total = np.empty((2, 2, size), np.int64)
     placements = Placements(*np.zeros((3, reads), np.int64))
-    _place(
-        tried,
-        indels,
-        windows,
-        _Scratch(consensus, np.empty(len(indels.changes), np.uint64), trial, best, mismatching, total),
-        placements,
-    )
+    seen = np.empty(len(indels.changes), np.uint64)
+    _place(tried, indels, windows, _Scratch(consensus, seen, trial, best, mismatching, total), placements)
     return placements
 
 
@@ -171,11 +166,8 @@ def _placement(at: int, length: int, offset: int, change: int) -> tuple[int, int
     gained = max(change, 0)
     if at + length <= offset or at >= offset + gained or (at >= offset and at + length <= offset + gained):
         return 0, 0, 0
-    return (
-        min(at, offset),
-        max(offset - at, 0),
-        min(at + length, offset + gained) - max(at, offset) if gained else change,
-    )
+    inserted = min(at + length, offset + gained) - max(at, offset)
+    return min(at, offset), max(offset - at, 0), inserted if gained else change
 
 
 @inline
@@ -186,11 +178,9 @@ def _tally(
     for index in range(tried.lengths[read]):
         column = start + index - (change if index >= lead else 0)
         if column < len(reference) and not lead <= index < lead + change:
-            quality = tried.qualities[tried.firsts[read] + index]
+            base, quality = tried.bases[tried.firsts[read] + index], tried.qualities[tried.firsts[read] + index]
             scratch.total[side, column] += quality
-            scratch.mismatching[side, column] += quality * (
-                tried.bases[tried.firsts[read] + index] != reference[column]
-            )
+            scratch.mismatching[side, column] += quality * (base != reference[column])
 
 
 @inline

@@ -75,13 +75,13 @@ def fixes(before: np.ndarray, moves: pa.RecordBatch | None) -> pa.RecordBatch:
     primaries[names[by_ordinal], side[by_ordinal]] = by_ordinal
     mate = primaries[names, 1 - side]
     meets = (mate >= 0) & (reads["mate_contig"] == reads["contig"][mate])
+    shares_contig = reads["contig"] == reads["contig"][mate]
     is_wrong = meets & is_mapped & is_mapped[mate] & (reads["mate_start"] != reads["start"][mate])
     stale = np.zeros(len(reads), bool)
     stale[names[is_primary & (has_moved | is_wrong)]] = True
 
-    follows = (
-        meets & ~is_mapped & has_moved[mate] & (reads["contig"] == reads["contig"][mate])
-    )  # as it is placed by its mate
+    has_size = is_primary & is_mapped & is_mapped[mate] & shares_contig
+    follows = meets & ~is_mapped & has_moved[mate] & shares_contig  # as it is placed by its mate
     starts = np.where(follows, reads["start"][mate], reads["start"])
     rows = np.flatnonzero(meets & stale[names])
     mate, five_primes = mate[rows], np.where(bits & flags.REVERSE, reads["end"] - 1, reads["start"])
@@ -89,9 +89,7 @@ def fixes(before: np.ndarray, moves: pa.RecordBatch | None) -> pa.RecordBatch:
     fixed = np.empty(len(rows), FIX)
     fixed["ordinal"], fixed["start"], fixed["mate_start"] = reads["ordinal"][rows], starts[rows], starts[mate]
     fixed["insert_size"] = distances + np.where(distances == 0, 1 - 2 * side[rows], np.sign(distances))
-    fixed["has_size"] = (
-        (is_primary & is_mapped)[rows] & is_mapped[mate] & (reads["contig"][rows] == reads["contig"][mate])
-    )
+    fixed["has_size"] = has_size[rows]
     fixed["mate_mapq"] = np.where(is_mapped[mate], reads["mapq"][mate].astype(np.int16), -1)
     new_cigars = pa.nulls(1, pa.string()) if moves is None else moves["cigar"]
     return pack(fixed).append_column("cigar", new_cigars.take(wrap(move_of[mate], has_moved[mate])))
@@ -101,11 +99,8 @@ def fixed(records: Records, fixes: pa.RecordBatch) -> Records:
     """MC is renewed where a record has it; MQ is always set, as GATK does."""
     rows, records = unpack(fixes, FIX), edited(records)
     sizes = np.where(rows["has_size"], rows["insert_size"], records.field(record.INSERT_SIZE, np.int32))
-    for offset, values in {
-        record.START: rows["start"],
-        record.MATE_START: rows["mate_start"],
-        record.INSERT_SIZE: sizes,
-    }.items():
-        records.set_field(offset, values)
+    records.set_field(record.START, rows["start"])
+    records.set_field(record.MATE_START, rows["mate_start"])
+    records.set_field(record.INSERT_SIZE, sizes)
     mate_cigars = fixes["cigar"].take(wrap(np.arange(len(rows)), has_tag(records, "MC")))
     return edited(records, {"MC": mate_cigars, "MQ": wrap(rows["mate_mapq"], rows["mate_mapq"] >= 0)})

@@ -48,9 +48,8 @@ def realigned(reads: Reads, targets: np.ndarray, known: pa.RecordBatch | None, r
     lows = (starts[firsts].astype(np.int64) - WINDOW_MARGIN).clip(0)
     highs = np.minimum(ends + WINDOW_MARGIN, reference.header.contig_lengths[contigs])
     stretches = Stretches.covering(contigs, lows, highs)
-    windows = Windows(
-        record.BASE_CODES[reference.fetch(stretches)], stretches.origins + lows, highs - lows, firsts, firsts
-    )
+    bases = record.BASE_CODES[reference.fetch(stretches)]
+    windows = Windows(bases, stretches.origins + lows, highs - lows, firsts, firsts)  # its bounds come later
 
     every, own = _measured(reads.records, starts - lows[window_of], windows, window_of)
     rows = np.flatnonzero(every.raw_scores > 0)
@@ -59,26 +58,21 @@ def realigned(reads: Reads, targets: np.ndarray, known: pa.RecordBatch | None, r
     indels = Indels(own.offsets[gapped], own.changes[gapped], own.firsts[gapped], every.bases)
     indels, indel_windows = _with_known(indels, window_of[gapped], known, names, lows)
     edges = np.arange(len(names) + 1)
-    bounds = {
-        "read_bounds": np.searchsorted(window_of[rows], edges),
-        "indel_bounds": np.searchsorted(indel_windows, edges),
-    }
-    placements = place(tried, indels, windows._replace(**bounds))
+    read_bounds, indel_bounds = np.searchsorted(window_of[rows], edges), np.searchsorted(indel_windows, edges)
+    placements = place(tried, indels, windows._replace(read_bounds=read_bounds, indel_bounds=indel_bounds))
 
     shifts = placements.offsets - tried.offsets
     moves = (placements.changes != 0) & (abs(shifts) <= LONGEST_MOVE)
-    return _rewritten(
-        reads.take(rows[moves]), shifts[moves], Placements(*(column[moves] for column in placements)), reference
-    )
+    placements = Placements(*(column[moves] for column in placements))
+    return _rewritten(reads.take(rows[moves]), shifts[moves], placements, reference)
 
 
 def _measured(records: Records, offsets: np.ndarray, windows: Windows, window_of: np.ndarray) -> tuple[Tried, _Own]:
     size = int(records.field(record.LENGTH, np.int32).sum())
     firsts, lengths, raw_scores, aligner_scores, *own = np.zeros((7, records.rows), np.int64)
     counts, ungapped = records.field(record.FLAGS, np.uint16) & DUPLICATE == 0, np.empty(records.rows, bool)
-    tried = Tried(
-        allocate(size), allocate(size), firsts, lengths, offsets, raw_scores, aligner_scores, counts, ungapped
-    )
+    bases, qualities = allocate(size), allocate(size)
+    tried = Tried(bases, qualities, firsts, lengths, offsets, raw_scores, aligner_scores, counts, ungapped)
     _measure(records, windows, window_of, tried, _Own(*own))
     return tried, _Own(*own)
 
@@ -94,11 +88,10 @@ def _with_known(
     windows, alleles = np.searchsorted(targets, numbers(known["target"])), Texts.of(known["ALT"])
     offsets = (numbers(known["anchor"]) & 0xFFFFFFFF) + 1 - lows[windows]
     firsts = alleles.offsets[:-1].astype(np.int64) + 1 + len(own.bases)
-    rows = np.argsort(np.append(windows, own_windows), kind="stable")
+    windows = np.append(windows, own_windows)
+    rows = np.argsort(windows, kind="stable")
     columns = (np.append(*pair)[rows] for pair in zip((offsets, numbers(known["change"]), firsts), own, strict=False))
-    return Indels._make([*columns, np.append(own.bases, record.BASE_CODES[alleles.data])]), np.append(
-        windows, own_windows
-    )[rows]
+    return Indels._make([*columns, np.append(own.bases, record.BASE_CODES[alleles.data])]), windows[rows]
 
 
 def _rewritten(reads: Reads, shifts: np.ndarray, placements: Placements, reference: Reference) -> Reads:
@@ -122,6 +115,7 @@ def _measure(records: Records, windows: Windows, window_of: np.ndarray, tried: T
         parts, window = record.layout(data, at), window_of[row]
         reference = windows.bases[windows.firsts[window] : windows.firsts[window] + windows.sizes[window]]
         first, here, index, indels, closed = to, tried.offsets[row], 0, 0, False
+        spelled_out = True  # a base written as = would become another if the read moved
         for op in range(parts.cigar_ops):
             kind, length = record.cigar_op(data, parts, op)
             aligned = record.ALIGNED_OPS >> kind & 1
@@ -133,7 +127,7 @@ def _measure(records: Records, windows: Windows, window_of: np.ndarray, tried: T
             for step in range(length if aligned or kind == record.INSERTION else 0):
                 base, quality = record.base(data, parts, index + step), data[parts.qualities + index + step]
                 tried.bases[to], tried.qualities[to] = base, quality
-                to += 1
+                to, spelled_out = to + 1, spelled_out and base != md.SAME_AS_REFERENCE
                 if aligned and here + step < len(reference) and base != reference[here + step]:
                     tried.aligner_scores[row] += quality
             here += length * (record.REFERENCE_OPS >> kind & 1)
@@ -141,7 +135,8 @@ def _measure(records: Records, windows: Windows, window_of: np.ndarray, tried: T
         own.changes[row] *= indels == 1 and closed
         tried.firsts[row], tried.lengths[row], tried.ungapped[row] = first, to - first, indels == 0
         under = reference[tried.offsets[row] :]
-        tried.raw_scores[row] = ungapped_score(tried.bases[first:to], tried.qualities[first:to], under, NO_LIMIT)
+        if spelled_out:
+            tried.raw_scores[row] = ungapped_score(tried.bases[first:to], tried.qualities[first:to], under, NO_LIMIT)
 
 
 @inline

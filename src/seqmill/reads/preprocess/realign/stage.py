@@ -45,15 +45,11 @@ class Realignment:
         found = targets.targets(chain.from_iterable(engine.map("find targets", self._windows, events)))
         if not len(found.lasts):
             return reads
-        tried = engine.exchange(
-            "gather reads on targets", partial(self._gather, reads.reader, found), reads.partitions()
-        )
-        candidates = engine.exchange(
-            "gather known indels", partial(self._candidates, found), together(indels, last_use=True)
-        )
-        moved = engine.exchange(
-            "realign", partial(self._realign, found), together(tried[TRIED], candidates[CANDIDATES], last_use=True)
-        )
+        gather, select = partial(self._gather, reads.reader, found), partial(self._candidates, found)
+        tried = engine.exchange("gather reads on targets", gather, reads.partitions())
+        candidates = engine.exchange("gather known indels", select, together(indels, last_use=True))
+        on_targets = together(tried[TRIED], candidates[CANDIDATES], last_use=True)
+        moved = engine.exchange("realign", partial(self._realign, found), on_targets)
         fixes = engine.exchange("fix mates", _fix_mates, together(surveyed[MATES], moved[MOVED_MATES], last_use=True))
         return reads.after(_apply, moved[MOVED], fixes[FIXES])
 
@@ -121,6 +117,7 @@ class Realignment:
             reads, target_numbers = reads.take(target_numbers >= 0), target_numbers[target_numbers >= 0]
             sizes = abs(reads.records.field(record.INSERT_SIZE, np.int32).astype(np.int64))
             rows = self._usable(reads.records) & (sizes <= LARGEST_INSERT)
+            rows &= md.is_within_contig(reads.records, self.job.header)
             yield reads.take(rows).scattered(TRIED, self._by_target(found, target_numbers[rows]))
 
     def _candidates(self, found: Targets, partition: Partition) -> Iterator[Packet]:
@@ -154,10 +151,8 @@ def _affordable_groups(bucket: Bucket, found: Targets, batch_bytes: int) -> Iter
     """The bucket's reads, whole targets at a time. It is counted before it is loaded, as it may hold a pile."""
 
     def batches() -> Iterator[tuple[Reads, np.ndarray]]:
-        return (
-            (reads, _targets_of(reads.records, found))
-            for reads in map(Reads.of, coalesced(bucket.batches(TRIED), batch_bytes))
-        )
+        for reads in map(Reads.of, coalesced(bucket.batches(TRIED), batch_bytes)):
+            yield reads, _targets_of(reads.records, found)
 
     names, counts, sizes = np.empty((3, 0), np.int64)
     for reads, target_numbers in batches():
@@ -166,9 +161,8 @@ def _affordable_groups(bucket: Bucket, found: Targets, batch_bytes: int) -> Iter
         sizes = np.bincount(rows, np.append(sizes, reads.records.sizes()))
     names, groups = names[counts < MOST_READS], np.cumsum(sizes[counts < MOST_READS]) // batch_bytes
     for group in np.unique(groups):
-        parts = [
-            reads.take(np.isin(target_numbers, names[groups == group])).batch() for reads, target_numbers in batches()
-        ]
+        members = names[groups == group]
+        parts = [reads.take(np.isin(target_numbers, members)).batch() for reads, target_numbers in batches()]
         yield Reads.of(pa.concat_batches(parts))
 
 

@@ -109,11 +109,8 @@ def _find_indels(records: Records, found: np.ndarray) -> int:
             if length and (kind == record.DELETION or (kind == record.INSERTION and here > start)):
                 if count < found.shape[1]:
                     inserts = kind == record.INSERTION
-                    found[0, count], found[1, count], found[2, count] = (
-                        here - inserts,
-                        here - 1 + length * (not inserts),
-                        inserts,
-                    )
+                    first, last = (here - 1, here - 1) if inserts else (here, here - 1 + length)
+                    found[0, count], found[1, count], found[2, count] = first, last, inserts
                 count += 1
             here += length * (record.REFERENCE_OPS >> kind & 1)
     return count

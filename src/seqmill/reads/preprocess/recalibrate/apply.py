@@ -58,11 +58,8 @@ class Requalifier:
         read_groups = read_group_numbers(records, self.header)
         groups = self.groups[read_groups]
         if self.strict and (missing := read_groups[groups == NO_ROWS]).size:
-            which = (
-                f"read group {group_names(self.header)[missing[0]]}"
-                if missing[0] >= 0
-                else "reads without a read group"
-            )
+            names = [f"read group {name}" for name in group_names(self.header)]
+            which = names[missing[0]] if missing[0] >= 0 else "reads without a read group"
             raise SeqmillError(f"the table has no rows for {which}; --allow-missing-read-group leaves them as they are")
         tags = {}
         if self.keep_original:

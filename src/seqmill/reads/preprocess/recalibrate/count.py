@@ -20,6 +20,8 @@ from seqmill.reads.preprocess.recalibrate.table import ERRORS, OBSERVATIONS
 from seqmill.reads.preprocess.rows import spans
 
 RIGHT, WRONG, MASKED = range(3)  # what a base is
+UNTRUSTED = flags.SECONDARY | flags.DUPLICATE | flags.QC_FAILED
+NO_GENOME = Genome(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0, np.int64))
 MD = record.tag_code("MD")
 ZERO, NINE, CARET = b"09^"
 
@@ -49,9 +51,7 @@ class _Cursor(NamedTuple):
 
 def is_counted(records: Records) -> np.ndarray:
     bits, mapqs = records.field(record.FLAGS, np.uint16), records.field(record.MAPQ, np.uint8)
-    trusted = (
-        (bits & (flags.SECONDARY | flags.DUPLICATE | flags.QC_FAILED) == 0) & (mapqs > 0) & (mapqs != record.NO_MAPQ)
-    )
+    trusted = (bits & UNTRUSTED == 0) & (mapqs > 0) & (mapqs != record.NO_MAPQ)
     return trusted & md.is_aligned(records) & md.is_plain(records)
 
 
@@ -59,8 +59,9 @@ def count(
     records: Records, sites: Sites, reference: Reference | None, covariates: Covariates, counts: np.ndarray
 ) -> None:
     """Add counted records of one read group to its counts by quality and slot. Without a reference, MD tags serve."""
-    letters, origins = Genome.under(records, reference) if reference else (np.empty(0, np.uint8), np.empty(0, np.int64))
-    genome, scratch = Genome(cov.TWO_BITS[record.BASE_CODES][letters], origins), cov.Scratch.fitting(records)
+    genome = Genome.under(records, reference) if reference else NO_GENOME
+    genome = genome._replace(letters=cov.TWO_BITS[record.BASE_CODES][genome.letters])
+    scratch = cov.Scratch.fitting(records)
     firsts = np.searchsorted(sites.ends, spans(records)["first"], "right")
     if (row := _count(records, genome, sites, firsts, covariates, scratch, np.empty_like(scratch.bases), counts)) >= 0:
         name = decode(records.take(slice(row, row + 1)), Header(), ["readName"])[0][0]
@@ -75,9 +76,8 @@ def _compare(
     for op in range(parts.cigar_ops):
         kind, length = record.cigar_op(data, parts, op)
         for step in range(length if record.ALIGNED_OPS >> kind & 1 else 0):
-            store(
-                states, index + step, np.uint8(cov.base(scratch, index + step) != load(genome, here + step, np.uint8))
-            )
+            differs = cov.base(scratch, index + step) != load(genome, here + step, np.uint8)
+            store(states, index + step, np.uint8(differs))
         here += length * (record.REFERENCE_OPS >> kind & 1)
         index += length * (record.READ_OPS >> kind & 1)
 
@@ -145,11 +145,8 @@ def _unclipped(data: np.ndarray, at: int, parts: Layout, span: int) -> tuple[int
     bits, size = record.uint16(data, at + record.FLAGS), record.int32(data, at + record.INSERT_SIZE)
     mate = record.int32(data, at + record.MATE_START) - record.int32(data, at + record.START)
     reverse = bits & flags.REVERSE != 0
-    if (
-        bits & (flags.PAIRED | flags.MATE_UNMAPPED) == flags.PAIRED
-        and size
-        and reverse != (bits & flags.MATE_REVERSE != 0)
-    ):
+    has_mate = bits & (flags.PAIRED | flags.MATE_UNMAPPED) == flags.PAIRED
+    if has_mate and size and reverse != (bits & flags.MATE_REVERSE != 0):
         if reverse and 0 < mate < span - 1:
             index, deleted, _ = _index_at(data, parts, mate - 1, _Cursor(0, 0, 0))
             first = max(first, index + 1 - deleted)
@@ -182,9 +179,8 @@ def _count(
         elif not _read_md(data, parts, states):
             return row
         span = record.cigar_length(data, parts, record.REFERENCE_OPS)
-        _mask(
-            data, parts, (record.int32(data, at + record.CONTIG) << 32) + start, span, sites, first_sites[row], states
-        )
+        place = (record.int32(data, at + record.CONTIG) << 32) + start
+        _mask(data, parts, place, span, sites, first_sites[row], states)
         first, end = _unclipped(data, at, parts, span)
         bits = record.uint16(data, at + record.FLAGS)
         cycles = cov.cycles(covariates, bits, first, end)

@@ -71,19 +71,10 @@ def _section(title: str, columns: str, rows: Iterable[Sequence[Any]]) -> str:
     names, formats = zip(*re.findall(r"(\w+)(%\S+)", columns), strict=True)
     cells = [[form % value for form, value in zip(formats, row, strict=True)] for row in rows]
     widths = [max(map(len, column)) for column in zip(names, *cells, strict=True)]
-    padded = (zip(row, widths, formats, strict=True) for row in cells)
-    return "\n".join(
-        [
-            f"#:GATKTable:{len(names)}:{len(cells)}:{':'.join(formats)}:;",
-            f"#:GATKTable:{title}",
-            "  ".join(map(str.ljust, names, widths)),
-            *(
-                "  ".join(cell.ljust(width) if form == "%s" else cell.rjust(width) for cell, width, form in row)
-                for row in padded
-            ),
-            "\n",
-        ]
-    )
+    layout = "  ".join(f"%{-width if form == '%s' else width}s" for form, width in zip(formats, widths, strict=True))
+    shape, heading = f"{len(names)}:{len(cells)}:{':'.join(formats)}:;", "  ".join(map(str.ljust, names, widths))
+    lines = [f"#:GATKTable:{shape}", f"#:GATKTable:{title}", heading, *(layout % tuple(row) for row in cells)]
+    return "\n".join(lines) + "\n\n"
 
 
 def read_report(path: StrPath) -> Table:
@@ -120,14 +111,11 @@ class _Reader:
             self._columns = line.split()
         elif line:
             self.rows_left -= 1
-            # Only the first cell, a read group's name, can hold a space.
-            cells = (
-                line.split(maxsplit=1)
-                if self.sections[-1] == "Arguments"
-                else line.rsplit(maxsplit=len(self._columns) - 1)
-            )
+            # Only an argument's value and a read group's name, which is the first cell, can hold a space.
+            is_argument = self.sections[-1] == "Arguments"
+            cells = line.split(maxsplit=1) if is_argument else line.rsplit(maxsplit=len(self._columns) - 1)
             row = dict(zip(self._columns, cells, strict=True))
-            if self.sections[-1] == "Arguments":
+            if is_argument:
                 self._argument(row["Argument"], row["Value"])
             elif row.get("EventType") == MISMATCHES:
                 self._counts(row)

@@ -11,7 +11,7 @@ from seqmill.engine.arrays import pack, unpack
 from seqmill.formats.bam.record import Records
 from seqmill.formats.reference import Reference
 from seqmill.formats.sam.header import Header
-from seqmill.reads.preprocess import known, order
+from seqmill.reads.preprocess import known, md, order
 from seqmill.reads.preprocess.recalibrate.count import Sites, count, is_counted
 from seqmill.reads.preprocess.recalibrate.covariates import QUALITIES, Covariates
 from seqmill.reads.preprocess.recalibrate.table import Group, Table, group_names
@@ -48,17 +48,15 @@ def build_table(
 ) -> Table:
     covariates, totals = Covariates(), dict[str, np.ndarray]()
     if extents:
-        overall = Extents(
-            np.min([part.firsts for part in extents], axis=0), np.max([part.ends for part in extents], axis=0)
-        )
+        firsts, ends = zip(*extents, strict=True)
+        overall = Extents(np.min(firsts, axis=0), np.max(ends, axis=0))
         sent = engine.exchange("send known sites", partial(_send_sites, overall), together(sites, last_use=True))
         task = partial(_count, header, reference, covariates)
         for part in engine.map("count errors", task, together(reads, sent[SITES])):
             for name, counts in part.items():
                 totals[name] = totals.get(name, 0) + counts
-    return Table(
-        covariates, {name: Group.counted(counts, covariates) for name, counts in totals.items() if counts.any()}
-    )
+    groups = {name: Group.counted(counts, covariates) for name, counts in totals.items() if counts.any()}
+    return Table(covariates, groups)
 
 
 def _send_sites(extents: Extents, partition: Partition) -> Iterator[Packet]:
@@ -81,7 +79,7 @@ def _count(
         reads = order.unordered(bucket)
         assert reads
         records, sites = reads.records.take(is_counted(reads.records)), Sites.of(unpack(bucket.whole(SITES), SPAN))
-        read_groups = read_group_numbers(records, header)
+        read_groups = np.where(md.is_within_contig(records, header), read_group_numbers(records, header), -1)
         for number in np.unique(read_groups[read_groups >= 0]):
             if names[number] not in tables:
                 tables[names[number]] = np.zeros((QUALITIES, covariates.slots, 2), np.int64)

@@ -46,9 +46,8 @@ def group_names(header: Header) -> list[str]:
 def empirical_quality(counts: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     """The likeliest quality under a normal prior, for any array of counts."""
     observations, errors = counts[..., OBSERVATIONS, None] + 2.0, np.floor(counts[..., ERRORS, None] + 0.5) + 1
-    errors = np.where(
-        observations > MOST_OBSERVATIONS, np.floor(errors * MOST_OBSERVATIONS / observations + 0.5), errors
-    )
+    scaled = np.floor(errors * MOST_OBSERVATIONS / observations + 0.5)
+    errors = np.where(observations > MOST_OBSERVATIONS, scaled, errors)
     observations = observations.clip(max=MOST_OBSERVATIONS)
     qualities = np.arange(1, HIGHEST_EMPIRICAL + 1)  # at 0 every base would be wrong, and one always counts as right
     rates, distances = 10 ** (-qualities / 10), abs(np.trunc(qualities - np.expand_dims(prior, -1)))
