@@ -27,6 +27,7 @@ except pysam.SamtoolsError as error:
 """
 LOG_PREFIX = re.compile(r"^(\[[\w:]+\] *|samtools \w+: )")
 UNWRITTEN = re.compile(r"error closing .*\.partial/|error closing output|writing to .* failed", re.IGNORECASE)
+OTHER_GENOME = re.compile(r"M5 tag discrepancy for reference '(.*)'")
 # htslib goes on after these, though what it returns is not what the file holds, or not all of it.
 LOSSY = re.compile(r"EOF marker is absent|unrecognized (mate )?reference name")
 
@@ -50,6 +51,10 @@ def running(command: Sequence[StrPath], blame: StrPath, **streams: Any) -> Itera
         messages = list(dict.fromkeys(LOG_PREFIX.sub("", line).strip() for line in log if line.strip()))
     if process.returncode == -13:
         raise BrokenPipeError
+    if process.returncode and (contig := OTHER_GENOME.search("\n".join(messages))):
+        raise InputError(
+            blame, f"contig {contig[1]} of the reference has another checksum (M5) than in the reads' header"
+        )
     if process.returncode and any(map(UNWRITTEN.search, messages)):  # htslib does not always say why
         raise InputError(blame, "could not be written to its end; is the disk full?")
     if process.returncode or (lossy := [message for message in messages if LOSSY.search(message)]):

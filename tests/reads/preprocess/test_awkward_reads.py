@@ -8,7 +8,7 @@ import pytest
 
 from seqmill.errors import SeqmillError
 from tests.reads.preprocess.support import Read, lines, preprocess, reads, write_bam, write_fasta
-from tests.support import run
+from tests.support import refusal, run
 
 GENOME = "".join(random.Random(1).choices("ACGT", k=300))
 CONTIGS, GROUP = {"c": len(GENOME)}, ["@RG\tID:g"]
@@ -89,3 +89,11 @@ def test_more_cigar_operations_than_bam_has_room_for(tmp_path):
     first, second = reads(tmp_path / "calmd.sam")
     steps = {"sort": True, "mark_duplicates": True, "realign": True, "add_md": True}
     assert reads(preprocess(bam, tmp_path / "out.bam", reference=fasta, **steps)) == [first, replace(second, flag=1024)]
+
+
+def test_cram_against_a_genome_of_another_checksum_is_refused_by_contig(tmp_path, fasta):
+    header = [f"@SQ\tSN:c\tLN:{len(GENOME)}\tM5:{'0' * 32}"]
+    bam = write_bam(tmp_path / "in.bam", {}, [Read("r", 0, "c", 5, 60, "4M", seq="ACGT")], header)
+    message = refusal("preprocess", bam, tmp_path / "out.cram", "--sort", "--reference", fasta)
+    assert "contig c of the reference has another checksum (M5)" in message
+    assert not (tmp_path / "out.cram").exists()
