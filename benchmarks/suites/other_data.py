@@ -22,7 +22,8 @@ function bases(count, number, text) {
     if ($1 != name) { cell = bases(16, int(rand() * 8000) * 536870); umi = bases(12, int(rand() * 4 ^ 12)) }
     name = $1; gene = int($4 / 5000); NF = 11
     tags = "NH:i:1\tHI:i:1\tAS:i:" 148 - NR % 7 "\tnM:i:" NR % 3 "\tRG:Z:rg1"
-    if (gene % 3) tags = tags "\tTX:Z:ENST" gene ",+" $4 % 5000 "," $6 "\tGX:Z:ENSG" gene "\tGN:Z:G" gene "\tfx:Z:ENSG" gene
+    if (gene % 3) tags = tags "\tTX:Z:ENST" gene ",+" $4 % 5000 "," $6
+    if (gene % 3) tags = tags "\tGX:Z:ENSG" gene "\tGN:Z:G" gene "\tfx:Z:ENSG" gene
     tags = tags "\tRE:A:" (gene % 3 ? "E" : "I") "\txf:i:" NR % 26 "\tCR:Z:" cell "\tCY:Z:" substr($11, 1, 16)
     if (NR % 20) tags = tags "\tCB:Z:" cell "-1"
     print $0, tags, "UR:Z:" umi, "UY:Z:" substr($11, 17, 12), "UB:Z:" umi

@@ -210,7 +210,7 @@ class Reads(Stored):
 
     def _scan(self, engine: Engine) -> Scan:
         reads = self.source.open(engine)
-        return Scan(no_rows(self.columns).schema, partial(_read, self.columns), reads.splits(), reads.files)
+        return Scan(no_rows(self.columns).schema, partial(_read, self.columns), reads.splits(self.columns), reads.files)
 
     def _joined(self, batches: Sequence[pa.RecordBatch]) -> pa.Table:
         """Each batch has the fields for its own tags, whose names may clash with another's."""

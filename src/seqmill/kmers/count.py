@@ -72,7 +72,8 @@ def count_kmers(
         texts = [(histogram, summary.histogram_text), (top_file, summary.top_text)]
         drafts = [(stack.enter_context(whole(path, inputs=reads.files)), text) for path, text in texts if path]
         sink = stack.enter_context(output.opened(target, reads.files, coding, summary, engine))
-        counted = _counted(reads.splits(QC_FAILED | NOT_PRIMARY, overlap=k - 1), plan, engine)
+        columns = ["sequence", "qualityScores"] if qmers else ["sequence"]
+        counted = _counted(reads.splits(columns, QC_FAILED | NOT_PRIMARY, overlap=k - 1), plan, engine)
         for dropped in counted.notes:
             summary.merge(dropped)
         buckets = together(counted[ENTRIES], last_use=True)

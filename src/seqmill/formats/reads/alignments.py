@@ -27,6 +27,13 @@ SAMPLED_BLOCKS = 8
 LEAST_SPLITS = 16
 INDEX_LEAD_NS = 10**9
 CRAM_END = 2**31 - 1  # htslib passes over a region that ends later
+CRAM_FIELDS = {  # htslib's bits for the costly fields, by the columns that need them
+    0x1: ("readName",),
+    0x200: ("sequence", "qualityScores"),
+    0x400: ("qualityScores",),
+    0x1E00: ("tags", "tagOrder", "readGroupId"),  # MD and NM may have to be worked out from the bases
+}
+CHEAP_CRAM_FIELDS, ALL_CRAM_FIELDS = 0x1FE, 0x1FFF
 
 Stretch = tuple[Position, Position]
 
@@ -120,7 +127,7 @@ class HtslibInput(Input):
         growth = 8 if storage.has_extension(path, ".cram") else 4 if storage.has_extension(path, ".gz") else 1
         self.estimated_bytes = UNKNOWN_SIZE if storage.is_pipe(path) else storage.info(path).size * growth
         self._read = partial(self._decode, reference, threads)
-        self._stream = self._read(())
+        self._stream = self._read((), ALL_CRAM_FIELDS)
         self.header = next(self._stream)
 
     @contextmanager
@@ -132,13 +139,16 @@ class HtslibInput(Input):
             with storage.fed(self._data) as pipe:
                 yield "-", pipe
 
-    def _decode(self, reference: StrPath | None, threads: int, regions: Sequence[str]) -> Generator[Any, Any, None]:
+    def _decode(
+        self, reference: StrPath | None, threads: int, regions: Sequence[str], fields: int
+    ) -> Generator[Any, Any, None]:
         """Yields the header; then, sent the size of a batch, the records."""
         command = ["samtools", "view", "--no-PG", "-u", "-o", htslib.STDOUT, *cram_options(reference)]
         if storage.has_extension(self.path, ".cram"):
-            command += ["-@", str(threads - 1)]  # with threads, htslib would not say on which line of SAM it failed
+            command += ["-@", str(threads)]  # with threads, htslib would not say on which line of SAM it failed
             # Reads stored without names are named after the file, which htslib may see only as a pipe.
             command += ["--input-fmt-option", f"name_prefix={self.path.partition('?')[0].rpartition('/')[2]}"]
+            command += ["--input-fmt-option", f"required_fields={fields}"] if fields != ALL_CRAM_FIELDS else []
         command += ["--use-index"] if regions else []
         cause = None
         with (
@@ -159,26 +169,34 @@ class HtslibInput(Input):
             raise InputError(self.path, cause)
 
     def pieces(self, split_bytes: int, batch_bytes: int, selection: Selection) -> Iterator[Piece]:
-        if selection.regions and self._has_fresh_index():
-            self._stream.close()
-            merged = Intervals.of_regions(selection.regions, self.header).regions(self.header)
-            regions = [
-                f"{contig}:{start + 1}-{min(end, CRAM_END)}" for contig, start, end in merged if start < CRAM_END
-            ]
-            if not (regions := regions + [UNPLACED] * selection.wants_unplaced):
-                return
-            self._stream = self._read(regions)
-            next(self._stream)
+        if self._is_cram_file:  # it can be opened again, for no more than is wanted
+            regions = self._regions(selection) if selection.regions and self._has_fresh_index() else None
+            fields = CHEAP_CRAM_FIELDS
+            for bits, columns in CRAM_FIELDS.items():
+                fields |= bits * selection.needs(*columns)
+            if regions is not None or fields != ALL_CRAM_FIELDS:
+                self._stream.close()
+                if regions == []:
+                    return
+                self._stream = self._read(regions or (), fields)
+                next(self._stream)
         self._stream.send(batch_bytes)
         for records in self._stream:
             yield partial(iter, [PackedChunk(records, self.header)])
 
+    @property
+    def _is_cram_file(self) -> bool:
+        is_stream = self._data is not None or storage.is_pipe(self.path) or storage.is_url(self.path)
+        return storage.has_extension(self.path, ".cram") and not is_stream
+
+    def _regions(self, selection: Selection) -> list[str]:
+        merged = Intervals.of_regions(selection.regions, self.header).regions(self.header)
+        regions = [f"{contig}:{start + 1}-{min(end, CRAM_END)}" for contig, start, end in merged if start < CRAM_END]
+        return regions + [UNPLACED] * selection.wants_unplaced
+
     def _has_fresh_index(self) -> bool:
         """htslib writes a CRAM's index while it writes the file, so that may be a moment older."""
-        is_file = storage.has_extension(self.path, ".cram") and not (
-            storage.is_pipe(self.path) or storage.is_url(self.path)
-        )
-        if not (is_file and (name := index.find_index(self.path, ".crai"))):
+        if not (name := index.find_index(self.path, ".crai")):
             return False
         if (storage.info(self.path).mtime_ns or 0) - (storage.info(name).mtime_ns or 0) < INDEX_LEAD_NS:
             return True

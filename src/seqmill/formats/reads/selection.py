@@ -25,6 +25,11 @@ class Selection:
     where: str | None = None
     regions: Sequence[Region] = ()
     excluded_flags: int = 0
+    columns: Sequence[str] | None = None  # all that will be asked of these reads, if that is known
+
+    def needs(self, *columns: str) -> bool:
+        asked = (name.partition(".")[0] for name in (*(self.columns or ()), *self.where_columns))
+        return self.columns is None or not set(columns).isdisjoint(asked)
 
     @property
     def wants_unplaced(self) -> bool:

@@ -98,7 +98,7 @@ class Sink(ExitStack):
             options = ["-O", "cram,version=3.0,store_md=1,store_nm=1" + ("" if reference else ",no_ref=1")]
             options += cram_options(reference)
         output = htslib.STDOUT if self._to_stdout else self._draft
-        return ["samtools", "view", "--no-PG", "-@", str(self._engine.threads - 1), *options, "-o", output, "-"]
+        return ["samtools", "view", "--no-PG", "-@", str(self._engine.threads), *options, "-o", output, "-"]
 
 
 def _write_parquet(folder: str, header: Header, produce: Producer, split: Any) -> list[dataset_output.Written]:

@@ -93,12 +93,14 @@ class OpenReads:
         self.regions = [parse_region(region, self.header.contig_ids) for region in source.regions]
         self.estimated_bytes = sum(file.estimated_bytes for file in self._inputs)
 
-    def splits(self, excluded_flags: int = 0, overlap: int | None = None) -> Iterator[Split]:
-        """To go through once: the input may be a pipe.
+    def splits(
+        self, columns: Sequence[str] | None = None, excluded_flags: int = 0, overlap: int | None = None
+    ) -> Iterator[Split]:
+        """To go through once: the input may be a pipe. If `columns` are given, the others may be left empty.
 
         With an `overlap`, a FASTA record too long for a batch comes as several reads that share so many bases.
         """
-        selection = Selection(self.source.where, self.regions, excluded_flags)
+        selection = Selection(self.source.where, self.regions, excluded_flags, columns)
         if "sequence" in selection.where_columns:  # the condition is on the whole record
             overlap = None
         number, batch_bytes = itertools.count(), self._engine.batch_bytes

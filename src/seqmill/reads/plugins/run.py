@@ -49,7 +49,8 @@ def plugin_report(
     columns = plugin.columns or columns
     arguments, nothing = plugin.checked(arguments), no_rows(columns)
     reads = source.filtered(plugin.where).open(engine)
-    results = stream(engine, f"plugin {plugin.name}", partial(_apply, plugin, columns, arguments), reads.splits())
+    task = partial(_apply, plugin, columns, arguments)
+    results = stream(engine, f"plugin {plugin.name}", task, reads.splits(columns))
     with scratch(engine.settings.tmp_dir) as folder, Path(folder, "results").open("w+b") as spool:
         schema = _spooled((table for (table,) in results), spool, plugin)
         if not schema.names:  # no read was selected; the function may still say what its columns are

@@ -13,6 +13,7 @@ from seqmill.formats.region import UNPLACED
 from seqmill.formats.report import Report
 from seqmill.formats.sam.flags import UNMAPPED
 
+COLUMNS = ["referenceName", "flags"]
 SCHEMA = pa.schema({"referenceName": pa.string(), "length": pa.int64(), "mapped": pa.int64(), "unmapped": pa.int64()})
 
 
@@ -26,7 +27,7 @@ def contigs(source: Source, engine: Engine, *, counts: bool = False) -> Report:
     def batches() -> list[pa.RecordBatch]:
         columns = [strings([name for name, _ in listed]), wrap(np.append(reads.header.contig_lengths, 0))]
         if counts:
-            tallies = engine.map("count by contig", partial(_tally, len(listed)), reads.splits())
+            tallies = engine.map("count by contig", partial(_tally, len(listed)), reads.splits(COLUMNS))
             columns += map(wrap, sum(tallies, np.zeros((len(listed), 2), np.int64)).T)
         return [pa.RecordBatch.from_arrays(columns, schema=schema).take(wrap(rows))]
 
@@ -35,7 +36,7 @@ def contigs(source: Source, engine: Engine, *, counts: bool = False) -> Report:
 
 def _tally(rows: int, split: Split) -> np.ndarray:
     tally = np.zeros(2 * rows, np.int64)
-    for batch in split.batches(["referenceName", "flags"]):
+    for batch in split.batches(COLUMNS):
         row = label_ids(batch["referenceName"], split.header.contig_ids, unknown=-1) % rows
         tally += np.bincount(2 * row + (numbers(batch["flags"]) & UNMAPPED != 0), minlength=len(tally))
     return tally.reshape(rows, 2)

@@ -39,6 +39,7 @@ MEASURES = {
         _PAIR | flags.MATE_UNMAPPED,
     ),
 }
+COLUMNS = ["flags", "referenceName", "mateReferenceName", "mappingQuality"]
 SHARE_OF = {
     "mapped": "total",
     "primary mapped": "primary",
@@ -52,7 +53,7 @@ def flagstat(source: Source, engine: Engine) -> Report:
     reads = source.open(engine)
 
     def counts() -> np.ndarray:
-        tally = sum(engine.map("flagstat", _tally, reads.splits()), np.zeros(KINDS, np.int64))
+        tally = sum(engine.map("flagstat", _tally, reads.splits(COLUMNS)), np.zeros(KINDS, np.int64))
         return np.array([_passed_and_failed(tally, *bits) for bits in MEASURES.values()])
 
     def batches() -> list[pa.RecordBatch]:
@@ -63,7 +64,7 @@ def flagstat(source: Source, engine: Engine) -> Report:
 
 def _tally(split: Split) -> np.ndarray:
     tally = np.zeros(KINDS, np.int64)
-    for batch in split.batches(["flags", "referenceName", "mateReferenceName", "mappingQuality"]):
+    for batch in split.batches(COLUMNS):
         own, mate = (label_ids(batch[name], split.header.contig_ids, -1) for name in batch.schema.names[1:3])
         confident = numbers(batch["mappingQuality"], null=255) >= CONFIDENT_MAPQ
         kinds = numbers(batch["flags"]) & MATE_ELSEWHERE - 1 | (own != mate) * MATE_ELSEWHERE | confident * CONFIDENT

@@ -93,7 +93,9 @@ class Samples:
             raise InputError(path, f"names none of the reads' contigs: its first is {example}, and theirs is {own}")
         return intervals
 
-    def splits(self, near: Intervals | None = None) -> Iterator[tuple[int, Split]]:
+    def splits(
+        self, columns: Sequence[str] | None = None, near: Intervals | None = None
+    ) -> Iterator[tuple[int, Split]]:
         """With their sample's number. Reads that are not `near` these merged intervals may be left out."""
         gap = 2**10
         while near is not None and len(near.starts) > MOST_REGIONS and gap < 2**32:
@@ -102,4 +104,4 @@ class Samples:
             if near is not None:
                 reads.regions = [part for part in near.regions(self.header) if part.contig in reads.header.contig_ids]
             if near is None or reads.regions:
-                yield from ((sample, split) for split in reads.splits())
+                yield from ((sample, split) for split in reads.splits(columns))

@@ -55,7 +55,7 @@ def view(
 
 
 def count_reads(source: Source, engine: Engine, wanted: ReadFilter = EVERY_READ) -> int:
-    return sum(engine.map("count reads", partial(_count, wanted), source.open(engine).splits()))
+    return sum(engine.map("count reads", partial(_count, wanted), source.open(engine).splits(wanted.columns)))
 
 
 def save_reads(source: Source, target: Target, engine: Engine, wanted: ReadFilter = EVERY_READ) -> None:

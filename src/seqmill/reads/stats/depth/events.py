@@ -39,6 +39,11 @@ class Counting:
     deletions: bool = False  # -J
     overlaps_once: bool = False  # -s
 
+    @property
+    def columns(self) -> list[str]:
+        optional = ["qualityScores"] * (self.min_base_quality > 0) + MATE_COLUMNS * self.overlaps_once
+        return [*alignments.COLUMNS, *self.reads.columns, *optional]
+
 
 class _Rules(NamedTuple):
     shift: int
@@ -67,9 +72,7 @@ class Sender:
             yield self._packet("events", self._edges(number, work))
             return
         counting, done = self.counting, 0
-        columns = [*alignments.COLUMNS, *counting.reads.columns]
-        columns += ["qualityScores"] * (counting.min_base_quality > 0) + MATE_COLUMNS * counting.overlaps_once
-        for batch in work.batches(columns):
+        for batch in work.batches(counting.columns):
             starts = start_places(batch, self.header)
             kept = counting.reads.passes(batch) & (starts >= 0)
             tracks = np.full(batch.num_rows, FIRST_SAMPLE + number)

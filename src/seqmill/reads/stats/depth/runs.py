@@ -66,7 +66,7 @@ def find_runs(
         if intervals is not None
         for first in range(0, len(intervals.starts), 4 * CELLS)
     )
-    jobs = itertools.chain(marks, samples.splits(None if whole_contigs else wanted))
+    jobs = itertools.chain(marks, samples.splits(counting.columns, None if whole_contigs else wanted))
     sent = engine.exchange("find aligned blocks", sender.send, jobs)
     channels = [sent["events"]]
     if counting.overlaps_once:

@@ -37,6 +37,11 @@ class Counting:
     orphans: bool = False  # -A: also paired reads that are not in a proper pair
     overlaps_once: bool = True  # unless -x
 
+    @property
+    def columns(self) -> list[str]:
+        mates = MATE_COLUMNS * self.overlaps_once
+        return [*alignments.COLUMNS, *self.reads.columns, "sequence", "qualityScores", *mates]
+
 
 def route(samples: Samples, engine: Engine, counting: Counting, tiles: Intervals) -> Iterator[Channel]:
     """Bucket i holds the reads of tile i. Inputs that can be read by region come in waves, to spill less."""
@@ -59,7 +64,7 @@ def _route(
     in_order = all(reads.header.sort_order == "coordinate" for reads in samples.reads)
     group = 1 if in_order or len(used) <= FAN_OUT else -(-len(tiles.starts) // FAN_OUT)
     router = _Router(samples.header, counting, tiles.take(used), used.astype(np.int32), samples.wanted, group)
-    channel = engine.exchange("take reads to tiles", router.send, samples.splits(near))[CHANNEL]
+    channel = engine.exchange("take reads to tiles", router.send, samples.splits(counting.columns, near))[CHANNEL]
     if group == 1:
         return channel
     scatter = partial(_scatter, engine.batch_bytes)
@@ -96,8 +101,7 @@ class _Router:
 
     def send(self, job: tuple[int, Split]) -> Iterator[Packet]:
         (sample, split), counting, done = job, self.counting, 0
-        columns = [*alignments.COLUMNS, *counting.reads.columns, "sequence", "qualityScores"]
-        for batch in split.batches(columns + MATE_COLUMNS * counting.overlaps_once):
+        for batch in split.batches(counting.columns):
             reads, bits = Alignments.of(start_places(batch, self.header), batch["cigar"]), numbers(batch["flags"])
             kept = counting.reads.passes(batch) & (bits & flags.UNMAPPED == 0)
             kept &= (reads.starts >= 0) & (reads.ends > reads.starts)
