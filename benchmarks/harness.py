@@ -1,11 +1,11 @@
 """Whole-process time and peak memory of our command and its peer's, in the same run."""
 
 import os
+import select
 import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,14 @@ import psutil
 SEQMILL = shlex.quote(str(Path(sys.executable).with_name("seqmill")))
 PYTHON = shlex.quote(sys.executable)
 CORPUS = Path(os.environ.get("SEQMILL_CORPUS", Path(__file__).parents[2] / "shared" / "data")).resolve()
+# A small process of its own, since a child's peak memory counts that of the process that started it.
+STOPWATCH = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(["bash", "-euo", "pipefail", "-c", sys.argv[1]], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -42,24 +50,22 @@ def shell(command: str, folder: Path) -> None:
 def measure(command: str, folder: Path) -> Timing:
     """Peak memory is the greater of the largest process's own peak and the sampled sum over all of them."""
     with tempfile.TemporaryFile("w+") as errors:
-        started = time.perf_counter()
-        child = psutil.Popen(
-            ["bash", "-euo", "pipefail", "-c", command], cwd=folder, stdout=subprocess.DEVNULL, stderr=errors
+        stopwatch = psutil.Popen(
+            [sys.executable, "-S", "-c", STOPWATCH, command], cwd=folder, stdout=subprocess.PIPE, stderr=errors
         )
-        peak, sampled = 0, started
-        while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
-            if time.perf_counter() - sampled > 0.25:
-                peak, sampled = max(peak, _resident(child)), time.perf_counter()
-            time.sleep(0.005)
-        seconds = time.perf_counter() - started
-        if ended[1]:
+        peak = 0
+        while not select.select([stopwatch.stdout], [], [], 0.25)[0]:
+            peak = max(peak, _resident(stopwatch))
+        figures, _ = stopwatch.communicate()
+        if stopwatch.returncode:
             errors.seek(0)
             sys.exit(f"{command}\nfailed:\n{errors.read()[-2000:]}")
-    return Timing(seconds, max(peak, ended[2].ru_maxrss * (1 if sys.platform == "darwin" else 1024)))
+    seconds, largest = figures.split()
+    return Timing(float(seconds), max(peak, int(largest) * (1 if sys.platform == "darwin" else 1024)))
 
 
 def _resident(root: psutil.Process) -> int:
     try:
-        return sum(process.memory_info().rss for process in [root, *root.children(recursive=True)])
+        return sum(process.memory_info().rss for process in root.children(recursive=True))
     except psutil.Error:  # one has just ended
         return 0

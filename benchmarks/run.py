@@ -34,7 +34,7 @@ def row(case: Case, folder: Path, repeats: int, peer_timings: dict[str, Timing])
     job = case.job
     if case.size_of:
         output, original = (folder / name for name in case.size_of)
-        job += f" ({size(output) / size(original):.2f} of the size)"
+        job += f" ({size(output) / size(original):.3f} of the size)"
     cells = [job, f"{ours.seconds:.2f} s", f"{ours.peak_bytes / 2**20:.0f} MB"]
     if not case.peers:
         return cells + [""] * 5

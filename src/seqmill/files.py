@@ -15,6 +15,8 @@ from pathlib import Path
 
 from seqmill.errors import InputError, SeqmillError
 
+PIPE_BYTES = 2**20
+
 StrPath = str | os.PathLike[str]
 
 LOCK, OLD = "lock", "old"
@@ -190,3 +192,9 @@ def _empty(folder: Path) -> None:
                 shutil.rmtree(entry, ignore_errors=True)
             elif entry.name != LOCK:
                 entry.unlink(missing_ok=True)
+
+
+def widen_pipe(pipe: int) -> None:
+    """Where the system allows it: the two ends then wait for each other less often."""
+    with suppress(OSError, AttributeError):
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)

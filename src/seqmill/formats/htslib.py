@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from seqmill.errors import InputError
-from seqmill.files import StrPath
+from seqmill.files import StrPath, widen_pipe
 
 # pysam redirects the standard output, so the tools are given a copy of it, as STDOUT.
 STDOUT = "<stdout>"
@@ -37,6 +37,8 @@ def running(command: Sequence[StrPath], blame: StrPath, **streams: Any) -> Itera
     """Run, say, `["samtools", "view", ...]` during the block. A failure is reported as one of the file `blame`."""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen([sys.executable, "-P", "-c", PROGRAM, *command], stderr=log, **streams)
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            widen_pipe(pipe.fileno())
         try:
             with suppress(BrokenPipeError):  # it has stopped reading, and its log says why
                 yield process

@@ -15,7 +15,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from seqmill.errors import InputError, SeqmillError
-from seqmill.files import StrPath
+from seqmill.files import StrPath, widen_pipe
 
 URL = re.compile(r"[A-Za-z][\w+.-]+://")
 SECRET = re.compile(r"^[^/]*//[^/@]*:[^@]*@|[?&](sig|password|access_key|secret_key|session_token)=")
@@ -130,6 +130,7 @@ def open_input(path: StrPath) -> pa.NativeFile:
 def fed(blocks: Iterable[bytes | memoryview]) -> Iterator[int]:
     """A pipe for another program to read these bytes from. A failure to produce them explains any of the program's."""
     reading, writing = os.pipe()
+    widen_pipe(writing)
     failures: list[Exception] = []
 
     def feed() -> None:

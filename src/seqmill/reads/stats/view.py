@@ -12,7 +12,8 @@ import pyarrow as pa
 from seqmill.engine import Engine
 from seqmill.engine.streaming import stream
 from seqmill.errors import SeqmillError
-from seqmill.formats import bgzf, htslib, storage
+from seqmill.files import PIPE_BYTES
+from seqmill.formats import htslib, storage
 from seqmill.formats.reads import schema
 from seqmill.formats.reads.chunk import Chunk
 from seqmill.formats.reads.sink import Sink, Target, bam_header
@@ -98,20 +99,19 @@ def _records(wanted: ReadFilter, limit: int | None, split: Split) -> Iterator[tu
 
 
 def _sam(reads: OpenReads, engine: Engine, wanted: ReadFilter, limit: int | None, with_header: bool) -> Iterator[Text]:
-    """htslib writes it, from a stream of BAM."""
+    """htslib writes it, from a stream of BAM that is not even in blocks."""
 
-    def bam() -> Iterator[bytes]:
+    def bam() -> Iterator[Text]:
         left = limit
-        yield from bgzf.compress(bam_header(reads.header), level=0)
+        yield bam_header(reads.header)
         for offsets, data in stream(engine, "view", partial(_records, wanted, limit), reads.splits()):
-            yield from bgzf.compress(data[: offsets[: None if left is None else left + 1][-1]].data, level=0)
+            yield data[: offsets[: None if left is None else left + 1][-1]].data
             if left is not None and (left := left - (len(offsets) - 1)) <= 0:
                 break
-        yield bgzf.END_OF_FILE
 
     command = ["samtools", "view", "--no-PG", *["-h"] * with_header, "-o", htslib.STDOUT, "-"]
     with (
         storage.fed(bam()) as pipe,
         htslib.running(command, reads.paths[0], stdin=pipe, stdout=subprocess.PIPE) as tool,
     ):
-        yield from iter(cast(io.BufferedReader, tool.stdout).read1, b"")
+        yield from iter(partial(cast(io.BufferedReader, tool.stdout).read1, PIPE_BYTES), b"")
