@@ -8,7 +8,7 @@ PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; 
 	$$p -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$p && break; done)
 PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist loadfile
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: demo test test-bounds check programs-demo programs-test
 .NOTPARALLEL:
@@ -37,10 +37,10 @@ programs-demo programs-test: programs-%:
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/seqmill-installed: pyproject.toml | $(BIN)/pip
+.venv/seqmill-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
 	@touch $@
 
-.venv/dev-installed: pyproject.toml | $(BIN)/pip
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/seqmill-installed

@@ -45,7 +45,7 @@ def is_submitted() -> bool:
 
 def check_installed() -> None:
     if not importlib.util.find_spec("pyspark"):
-        raise SeqmillError("the Spark engine needs pyspark: pip install 'seqmill[spark]'")
+        raise SeqmillError("the Spark engine needs pyspark: pip install 'pyspark>=4.1' pandas")
     if is_submitted():
         return
     home = os.environ.get("JAVA_HOME")

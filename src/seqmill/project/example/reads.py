@@ -51,7 +51,7 @@ def write(project: Path) -> dict[str, Any]:
     return {
         "samples": "config/samples.tsv",
         "reference": "inputs/reference.fa",
-        "reads": {"realign": True, "recalibrate": True, "known_sites": ["inputs/known_sites.vcf"]},
+        "reads": {"realign": True, "recalibrate": True, "known_sites": ["inputs/known_sites.vcf"], "depth_window": 500},
         "kmers": {"k": 21, "canonical": True},
         "variants": {"files": {"cohort": "inputs/cohort.vcf"}},
     }
