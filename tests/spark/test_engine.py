@@ -150,5 +150,5 @@ def test_what_is_missing_is_named_with_its_fix(inputs, monkeypatch):
     assert "java was not found" in message
     assert "default-jre-headless" in message
     monkeypatch.setitem(sys.modules, "pyspark", None)
-    with pytest.raises(SeqmillError, match=r"pip install 'seqmill\[spark\]'"):
+    with pytest.raises(SeqmillError, match="pip install 'pyspark"):
         open_engine(SPARK)

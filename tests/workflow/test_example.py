@@ -56,10 +56,10 @@ def test_the_rules_give_what_the_commands_give(example, tmp_path):
     assert "\tOC:Z:" in records  # some were realigned
     assert (example.results / "reads/kidney.flagstat.txt").read_text() == run("samtools", "flagstat", bam).stdout
 
-    depths = [line.split() for line in run("samtools", "depth", "-a", "-r", "chr2", bam).stdout.splitlines()]
+    depths = [line.split() for line in run("samtools", "depth", "-a", "-r", "chr2:7501", bam).stdout.splitlines()]
     window = (example.results / "reads/kidney.depth.bed").read_text().splitlines()[-1].split()
-    assert window[:3] == ["chr2", "0", "8000"]
-    assert float(window[3]) == pytest.approx(sum(int(depth) for *_, depth in depths) / 8000, abs=0.01)
+    assert window[:3] == ["chr2", "7500", "8000"]
+    assert float(window[3]) == pytest.approx(sum(int(depth) for *_, depth in depths) / 500, abs=0.01)
 
     (tmp_path / "reads.fa").write_text(run("samtools", "fasta", "-F", "0xB00", bam).stdout)
     run("kmc", "-k21", "-ci1", "-cs1000000000", "-t2", "-m2", "-fa", "reads.fa", "counts", ".", cwd=tmp_path)

@@ -18,7 +18,9 @@ def connect(**config: Any) -> "DuckDBPyConnection":
     import duckdb
 
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, **config})
-    return connection.execute("SET enable_progress_bar = false")
+    # In a notebook without ipywidgets the bar is off, and it is an error even to say so.
+    has_bar = connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]
+    return connection.execute("SET enable_progress_bar = false") if has_bar else connection
 
 
 @contextmanager
