@@ -7,6 +7,7 @@ NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for p in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$p -c '$(NEW_ENOUGH)' 2>/dev/null && echo $$p && break; done)
 PYTEST_ARGS ?= -n auto --maxprocesses 8 --dist loadfile
+KERNEL_TESTS := tests/formats tests/kmers tests/reads tests/variants tests/robustness/test_fuzz.py
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
@@ -22,7 +23,7 @@ test: programs-test .venv/dev-installed
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 test-bounds: .venv/dev-installed
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(PYTEST_ARGS) -m kernels
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(PYTEST_ARGS) $(KERNEL_TESTS)
 
 check: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -127,7 +127,6 @@ def as_vcf(path, engine, **selection):
         return file.read()
 
 
-@pytest.mark.kernels
 def test_bam_records_with_sound_checksums(sample, tmp_path, engine):
     path, reads = written(tmp_path, "in.bam", sample.bam.read_bytes()), Source(["in.bam"], reference=sample.reference)
 
@@ -148,7 +147,6 @@ def test_bgzf_blocks(sample, tmp_path, engine):
     assert set(results(path, flipped, 300, lambda: depth.depth(reads, engine).text())) == {expected}
 
 
-@pytest.mark.kernels
 @pytest.mark.parametrize(("name", "text"), [("in.fq", FASTQ), ("in.fa", FASTA)], ids=["fastq", "fasta"])
 def test_sequences(tmp_path, engine, name, text):
     def action():
@@ -159,7 +157,6 @@ def test_sequences(tmp_path, engine, name, text):
     assert results(written(tmp_path, name, text), mistyped, 80, action)
 
 
-@pytest.mark.kernels
 @pytest.mark.parametrize("samples", [2, 0])
 def test_vcf(tmp_path, engine, samples):
     """Whatever is accepted comes back from a dataset as something that reads the same."""

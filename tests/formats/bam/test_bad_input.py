@@ -100,7 +100,6 @@ def test_a_full_disk_leaves_nothing(bam, tmp_path, name):
     assert [path.name for path in tmp_path.iterdir()] == ["in.bam"]
 
 
-@pytest.mark.kernels
 def test_mutated_records_are_refused_or_get_through_every_step(tmp_path):
     """The checksums are right, so this reaches the kernels; the run with bounds checks would show any slip."""
     clean = run(

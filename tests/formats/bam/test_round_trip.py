@@ -16,8 +16,6 @@ from seqmill.formats.reads.source import Source
 from seqmill.reads.convert import convert
 from tests.support import run
 
-pytestmark = pytest.mark.kernels
-
 HEADER = "@HD\tVN:1.6\n@SQ\tSN:z\tLN:9000000\n@SQ\tSN:unused\tLN:5\n@SQ\tSN:a\tLN:900\n@CO\tkept  as it is\n"
 
 

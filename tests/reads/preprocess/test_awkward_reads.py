@@ -23,7 +23,6 @@ def fasta(tmp_path):
     return write_fasta(tmp_path / "ref.fa", {"c": GENOME})
 
 
-@pytest.mark.kernels
 def test_md_of_every_operation_and_past_the_contigs_end_as_calmd(tmp_path):
     genome = "ACGTacgtNnRyACGTACGTACGTACGTAC"
     cigars = ["12M", "2H2S8M2S", "4=1X7=", "4M3D8M", "4M9N8M", "4M1P2I6M", "2D12M", "10M2I", "4M2D2I6M", "12M2D"]

@@ -117,7 +117,6 @@ def test_published_metrics(corpus, tmp_path, bam, metrics):
     assert figures(tmp_path / "m.txt")[:2] == figures(folder / f"expected.picard-2.15.0.sorted.{metrics}.metrics")[:2]
 
 
-@pytest.mark.kernels
 def test_the_inputs_order_does_not_matter(tmp_path):
     records = [read for read in crowded_library(7, 2000) if ":" in read.name]  # no ties but by file position
     for read in records:

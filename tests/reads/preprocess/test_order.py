@@ -5,8 +5,6 @@ import pytest
 from tests.reads.preprocess.support import SHREDDED, Read, lines, preprocess, reads, write_bam
 from tests.support import run
 
-pytestmark = pytest.mark.kernels
-
 CONTIGS = {"z": 5000, "a": 5000, "unused": 10, "m": 5000}
 
 

@@ -33,7 +33,6 @@ def test_md_and_nm_as_samtools_calmd(real, tmp_path):
     assert any("^" in read.tags.get("MD", "") for read in ours)
 
 
-@pytest.mark.kernels
 def test_fused_steps_equal_separate_ones_on_any_engine_settings(real, tmp_path):
     bam, fasta = real
     vcf = write_vcf(tmp_path / "known.vcf", [("17", 302, "T", "TA"), ("17", 828, "T", "C")])

@@ -23,8 +23,6 @@ from tests.reads.preprocess.support import (
 )
 from tests.support import run
 
-pytestmark = pytest.mark.kernels
-
 LENGTH = 50
 
 

@@ -12,8 +12,6 @@ from seqmill.reads.preprocess.recalibrate.quantize import quantized
 from tests.reads.preprocess.support import SHREDDED, Read, preprocess, reads, write_bam, write_fasta, write_vcf
 from tests.support import run
 
-pytestmark = pytest.mark.kernels
-
 COMPLEMENT = str.maketrans("ACGT", "TGCA")
 
 

@@ -121,7 +121,7 @@ def _compare(records: Records, genome: Genome, found: _Differences) -> None:
             if kind == record.DELETION:
                 to = record.write_number(text, to, matches)
                 text[to] = CARET
-                copy(text, to + 1, genome.letters, here, length)
+                copy(text, to + 1, genome.letters, here if length else 0, length)
                 to, matches = to + 1 + length, 0
             found.edits[row] += length * (kind in (record.INSERTION, record.DELETION))
             here += length * (record.REFERENCE_OPS >> kind & 1)
