@@ -89,8 +89,10 @@ def cases(folder: Path) -> Iterator[Case]:
             ours, pipe = f"{SEQMILL} preprocess {bam} ours.parquet --tmp-dir . {MARK}", PIPE.format(bam=bam)
             yield Case(f"{kind}: sort and mark", ours, "samtools pipe", (pipe,))
         ours = f"{SEQMILL} kmers --canonical --tmp-dir . {bam} kmers.parquet"
-        reads = "-fq nanopore.fq" if bam == "nanopore.bam" else f"-fbam {bam}"  # KMC fails on a BAM of long reads
-        yield Case(f"{kind}: 21-mers", ours, "KMC", (f"{KMC} -k21 {reads} kmc/out kmc",))
+        peer, command = "KMC", f"{KMC} -k21 -fbam {bam} kmc/out kmc"
+        if bam == "nanopore.bam":  # on which KMC 3.2.1 crashes
+            peer, command = "Jellyfish", "jellyfish count -C -m21 -t2 -s200M -o peer.jf nanopore.fq"
+        yield Case(f"{kind}: 21-mers", ours, peer, (command,))
 
     for kind in ("100,000 contigs", "long reads", "single-cell tags"):
         name = KINDS[kind].replace(".bam", "_sorted")
@@ -98,7 +100,7 @@ def cases(folder: Path) -> Iterator[Case]:
             shell(f"samtools sort -@2 -o {name}.bam {KINDS[kind]}; {SEQMILL} convert {name}.bam {name}.parquet", folder)
         for ours, theirs in {"flagstat": "flagstat -@2", "depth": "depth -@2", "pileup": "mpileup -B"}.items():
             peer = f"samtools {theirs} {name}.bam"
-            yield Case(f"{kind}: {ours}", f"{SEQMILL} {ours} {name}.parquet", f"samtools {theirs}", (peer,))
+            yield Case(f"{kind}: {ours}", f"{SEQMILL} {ours} {name}.parquet", "samtools", (peer,))
 
     cram, to_bam = "sorted.cram --reference ref.fa", "samtools view -@2 -T ref.fa -o peer.bam sorted.cram"
     yield Case("CRAM: to Parquet", f"{SEQMILL} convert {cram} ours.parquet", "samtools view, to BAM", (to_bam,))

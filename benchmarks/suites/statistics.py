@@ -24,6 +24,8 @@ def _make(folder: Path) -> None:
     _reads_inputs.make(folder)
     steps = {
         "sorted10m.bam.bai": TO_FIVE_CONTIGS,
+        "kb.bed": """awk -v OFS='\t' '{ for (i = 0; i < $2; i += 1000) print $1, i, i + 1000 }' ref.fa.fai > kb.bed""",
+        "known.bed": """awk -v OFS='\t' '!/^#/ { print $1, $2 - 1, $2 }' known.vcf > known.bed""",
         "stats10m.parquet": f"{SEQMILL} convert sorted10m.bam stats10m.parquet",
         "stats.parquet": f"{SEQMILL} convert sorted.bam stats.parquet",
         "stats_raw.parquet": f"{SEQMILL} convert raw.bam stats_raw.parquet",
@@ -49,12 +51,13 @@ def cases(folder: Path) -> Iterator[Case]:
     yield beside("view, 2M reads", "view stats.parquet", "view -@2 sorted.bam")
     yield beside("view -c -q 30, 10M reads", "view -c -q30 stats10m.parquet", "view -@2 -c -q30 sorted10m.bam")
     yield beside("view of 10 kb, 10M reads", f"view stats10m.parquet -r {region}", f"view sorted10m.bam {region}")
+    yield beside("depth in 1 kb windows, 2M reads", "depth --window 1000 stats.parquet", "bedcov kb.bed sorted.bam")
+    at_sites = "depth -@2 -a -b known.bed sorted.bam"
+    yield beside("depth at a VCF's sites, 2M reads", "depth --sites known.vcf stats.parquet", at_sites)
+    yield beside("contigs --counts, 10M reads", "contigs --counts stats10m.parquet", "idxstats sorted10m.bam")
     for job, arguments in {
-        "depth in 1 kb windows, 10M reads": "depth --window 1000 stats10m.parquet",
         "depth as runs, 10M reads": "depth --runs stats10m.parquet",
-        "depth at a VCF's sites, 2M reads": "depth --sites known.vcf stats.parquet",
         "pileup of unsorted reads, 2M": "pileup stats_raw.parquet -f ref.fa",
-        "contigs --counts, 10M reads": "contigs --counts stats10m.parquet",
         "tags --count NM, 10M reads": "tags --count NM stats10m.parquet",
         "compare, 2M reads against 2M": "compare stats_raw.parquet stats.parquet",
         "find-reads, 2M reads against 2M": "find-reads stats_raw.parquet stats.parquet 'positions!=0'",

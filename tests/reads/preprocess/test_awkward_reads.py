@@ -96,3 +96,12 @@ def test_cram_against_a_genome_of_another_checksum_is_refused_by_contig(tmp_path
     message = refusal("preprocess", bam, tmp_path / "out.cram", "--sort", "--reference", fasta)
     assert "contig c of the reference has another checksum (M5)" in message
     assert not (tmp_path / "out.cram").exists()
+
+
+def test_it_says_when_no_read_counts_for_recalibration(tmp_path, fasta, capsys):
+    records = [replace(read("unique", 1, "20M", GENOME[:20]), mapq=255)]
+    bam = write_bam(tmp_path / "in.bam", CONTIGS, records, GROUP)
+    assert (
+        reads(preprocess(bam, tmp_path / "out.bam", reference=fasta, recalibrate=True, no_known_sites=True)) == records
+    )
+    assert "nothing is recalibrated" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """The steps in their order: duplicates, realignment, sorting, recalibration, MD."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -25,6 +26,8 @@ from seqmill.reads.preprocess.recalibrate.report import read_report, report
 from seqmill.reads.preprocess.recalibrate.stage import Extents, build_table
 from seqmill.reads.preprocess.recalibrate.table import Table
 from seqmill.reads.preprocess.steps import Steps
+
+NOTHING_COUNTED = "seqmill: nothing is recalibrated: no read counts, as when all have MAPQ 0 or 255 or no read group"
 
 Finisher = Callable[[Records], Records]
 
@@ -66,6 +69,8 @@ def preprocess(source: Source, target: Target, steps: Steps, engine: Engine) -> 
             cuts = Cuts.of(samples, order.by_coordinate, job)
             ordered, extents = _sort(engine, reads, cuts, last_use=serves_both, measure=True)
             table = build_table(engine, ordered, extents, variants[known.SITES], header, reference)
+            if not table.groups:
+                print(NOTHING_COUNTED, file=sys.stderr)
             ordered = ordered if serves_both else None
             if recal_table:
                 recal_table.write_text(report(table))
